@@ -8,6 +8,7 @@ import argparse  # noqa: E402
 from pathlib import Path  # noqa: E402
 
 from gpubench.errors import plain_errors  # noqa: E402
+from gpubench.workflow.collector import collect_seldom  # noqa: E402
 from gpubench.workflow.measuring import measure_target  # noqa: E402
 
 parser = argparse.ArgumentParser()
@@ -16,6 +17,7 @@ parser.add_argument("target")
 parser.add_argument("benchmark")
 parser.add_argument("--turn", nargs=2, metavar=("RUN", "PASS"), help="measure one pass of one stack's run")
 given = parser.parse_args()
+collect_seldom()
 with plain_errors():
     turn = (given.turn[0], int(given.turn[1])) if given.turn else None
     measure_target(given.settings, given.target, given.benchmark, turn, BEGAN)

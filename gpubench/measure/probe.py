@@ -6,6 +6,7 @@ import sys
 from gpubench.config.settings import Settings
 from gpubench.errors import plain_errors
 from gpubench.measure import host
+from gpubench.workflow.collector import collect_seldom
 
 
 def main() -> None:
@@ -33,5 +34,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     with plain_errors():
         main()

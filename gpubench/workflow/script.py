@@ -10,6 +10,7 @@ from gpubench.config.settings import Settings, read_settings
 from gpubench.errors import plain_errors
 from gpubench.measure.processes import die_with_parent
 from gpubench.store.runs import Run
+from gpubench.workflow.collector import collect_seldom
 
 
 @dataclass(frozen=True)
@@ -31,5 +32,6 @@ def arguments() -> Iterator[Arguments]:
     parser.add_argument("runs", type=Path, nargs="+")
     given = parser.parse_args()
     die_with_parent()  # An orphan could write its stale result over the next invocation's.
+    collect_seldom()
     with plain_errors():
         yield Arguments(read_settings(given.settings), [Run(folder) for folder in given.runs])
