@@ -82,22 +82,17 @@ def _image() -> str | None:
     return os.environ.get("GPUBENCH_IMAGE") or os.environ.get("APPTAINER_NAME")
 
 
+def _git(*arguments: str) -> str:
+    command = ["git", "--no-optional-locks", "-C", str(paths.ROOT), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=20).stdout.strip()
+
+
 def _commit() -> str | None:
     try:
         if (paths.ROOT / ".git").exists():
-            command = [
-                "git",
-                "-C",
-                str(paths.ROOT),
-                "describe",
-                "--always",
-                "--dirty",
-                "--abbrev=40",
-                "--exclude=*",
-            ]
-            return subprocess.run(
-                command, capture_output=True, text=True, check=True, timeout=20
-            ).stdout.strip()
+            # A shipped run that was removed or replaced is no change to the code.
+            changed = _git("status", "--porcelain", "--untracked-files=no", "--", f":!{paths.RESULTS}")
+            return _git("rev-parse", "HEAD") + "-dirty" * bool(changed)
         origin = json.loads(metadata.distribution("gpubench").read_text("direct_url.json") or "{}")
         return origin.get("vcs_info", {}).get("commit_id")
     except (OSError, subprocess.SubprocessError, metadata.PackageNotFoundError):
