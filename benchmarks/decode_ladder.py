@@ -37,7 +37,7 @@ CONTEXT = 256
 REPETITIONS = 20
 # By a word of the card's name: the 8B step's least share of the read roof, and least gain on torch.compile.
 CARD_TARGETS = {"H100": (0.80, 1.1), "H200": (0.75, 1.2)}
-# The best shapes that mamf-finder found on an H100. A run has them if its gemm_peak settings list them.
+# The best shapes that mamf-finder found on an H100. The standard preset measures them.
 RIVAL_SHAPES = {"burst": "4224x3072x12288", "sustained": "9984x5632x8192"}
 
 

@@ -119,9 +119,10 @@ presets:
         soak_s: 3
         # Also search wave-aligned shapes and layouts for the highest rate, and measure the winner afresh.
         search: true
-        # Further M, N, K to measure in the dtype `half`.
-        burst_shapes: []
-        sustained_shapes: []
+        # Further M, N, K to measure in the dtype `half`. These are mamf-finder's best on an H100, so that no
+        # roof is lower than they reach.
+        burst_shapes: [[4224, 3072, 12288]]
+        sustained_shapes: [[9984, 5632, 8192]]
       gemm_sweep: {dtype: half, sizes: [64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]}
       gemv_decode:
         # Every GPU has fp16, so these cases are the same on all of them.
@@ -157,7 +158,7 @@ presets:
     cpu:
       bandwidth: {max_total_gb: 1.5}
       working_set: {min_kib: 16}
-      gemm_peak: {n: 2048, search: false}
+      gemm_peak: {n: 2048, search: false, burst_shapes: [], sustained_shapes: []}
       gemm_sweep: {sizes: [64, 128, 256, 512, 1024, 2048]}
       gemv_decode: {dtype: half, batches: [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256]}
       attention: {batch: 1, heads: 8, head_dim: 64, tokens: [128, 256, 512, 1024, 2048]}
@@ -175,7 +176,7 @@ presets:
     gpu:
       bandwidth: {max_total_gb: 3}
       working_set: {steps_per_octave: 1}
-      gemm_peak: {n: 4096, search: false}
+      gemm_peak: {n: 4096, search: false, burst_shapes: [], sustained_shapes: []}
       gemm_sweep: {sizes: [64, 512, 4096]}
       gemv_decode: {batches: [1, 4, 16, 64, 128, 256, 512, 1024, 2048]}
       h2d: {sizes_mb: [1, 64]}

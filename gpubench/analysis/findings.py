@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from gpubench.analysis.gaps import UNEXPLAINED
 from gpubench.analysis.links import bus_gbs, by_rate
 from gpubench.analysis.results import DatasheetRow, PredictionRow, RunReport
+from gpubench.analysis.roofline import is_square
 from gpubench.report.numbers import binary_size, duration, figures
 
 # A sentence names at most this many things, and counts the others.
@@ -36,14 +37,14 @@ def _bandwidth(report: RunReport) -> str | None:
 
 
 def _square(report: RunReport, dtype: str) -> str:
-    """Where a searched shape set the roof, the square product that other precisions and papers use."""
+    """Where another shape set the roof, the square product that other precisions and papers use."""
     bursts = [
         row
         for row in report.rows
         if (row.benchmark, row.params.get("dtype"), row.timer) == ("gemm_peak", dtype, "burst")
         and row.credible
     ]
-    square = next((row for row in bursts if row.params["m"] == row.params["n"] == row.params["k"]), None)
+    square = next((row for row in bursts if is_square(row.params)), None)
     if not square or square.value >= report.roofline.peak_tflops[dtype]:
         return ""
     return f", in the best shapes tried (a burst at n = {square.params['n']}: {figures(square.value)})"

@@ -1,7 +1,7 @@
 """The roofs. They come from the ceiling benchmarks, never from the points that are judged against them."""
 
-from collections.abc import Iterable, Sequence
-from typing import get_args
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, get_args
 
 from gpubench.analysis.caches import find_caches
 from gpubench.analysis.limits import MIN_CACHE_MULTIPLE, TRANSFERS, last_cache_bytes
@@ -18,6 +18,11 @@ def could_be_cached(row: Row, facts: DeviceFacts) -> bool:
     return bool(
         row.params.get("total_bytes", row.bytes) < MIN_CACHE_MULTIPLE * (last_cache_bytes(facts) or 0)
     )
+
+
+def is_square(params: Mapping[str, Any]) -> bool:
+    """Is a `gemm_peak` case the plain square product, and no shape that was picked for its speed?"""
+    return not params.get("tuned") and params["m"] == params["n"] == params["k"]
 
 
 def _where(rows: Iterable[Row], benchmark: str, **params: str) -> list[Row]:

@@ -94,6 +94,7 @@ def test_a_t4_skips_what_it_lacks_and_holds_fp16_under_load(monkeypatch):
     assert {name for name, case in cases.items() if not case.skip} == {
         *("fp64_n2048_burst", "fp32_n8192_burst", "fp16_n8192_burst", "fp16_n8192_sustained"),
         *("fp16_tuned_burst", "fp16_tuned_sustained"),
+        *("fp16_4224x3072x12288_burst", "fp16_9984x5632x8192_sustained"),
     }
     assert "emulated" in cases["bf16_n8192_burst"].skip
 

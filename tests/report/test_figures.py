@@ -262,6 +262,18 @@ def test_like_cards_share_a_scale_and_a_cpu_is_not_flattened(name):
     assert unlike[0].get_ylim() != unlike[1].get_ylim()
 
 
+@pytest.mark.parametrize(("shape", "said"), [((8192, 8192, 8192), False), ((4224, 3072, 12288), True)])
+def test_a_caption_says_when_a_listed_shape_set_a_roof(shape, said):
+    (report,) = reports("h100")
+    listed = {"tuned": False, **dict(zip("mnk", shape, strict=True))}
+    rows = [
+        row.model_copy(update={"params": row.params | listed}) if row.params.get("tuned") else row
+        for row in report.rows
+    ]
+    caption = figures.draw("rooflines", [report.model_copy(update={"rows": rows})], {}).caption
+    assert ("include a shape tuned" in caption) == said
+
+
 def test_a_caption_states_the_statistic_the_counts_and_the_hardware():
     caption = figures.draw("gemm_sweep", reports("h100", "cpu"), {"h100": "Ours"}).caption
     assert "median of 20 repetitions over 4 passes" in caption

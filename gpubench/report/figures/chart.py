@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from gpubench.analysis.findings import listed
 from gpubench.analysis.results import Row, RunReport
+from gpubench.analysis.roofline import is_square
 from gpubench.report.figure_rows import rows_metadata
 from gpubench.report.numbers import figures
 from gpubench.report.style import DPI, PAGE_IN, styled
@@ -164,14 +165,16 @@ def roof_cases(reports: Iterable[RunReport], roofs: Collection[str] | None = Non
 
 
 def tuned_roofs(reports: Iterable[RunReport]) -> str:
-    """A caption's sentence, with a leading space, on the roofs that a searched shape set."""
+    """A caption's sentence, with a leading space, on the roofs that a shape picked for speed set."""
     dtypes = dict.fromkeys(
         str(row.params["dtype"])
         for report in reports
         for row in report.rows
-        if row.params.get("tuned") and ":".join(row.key) in report.roofline.sources.values()
+        if row.benchmark == "gemm_peak"
+        and not is_square(row.params)
+        and ":".join(row.key) in report.roofline.sources.values()
     )
-    return f" Roofs in {', '.join(dtypes)} include a shape tuned to the device; others are not tuned." * bool(
+    return f" Roofs in {', '.join(dtypes)} include a shape tuned for speed; others are not tuned." * bool(
         dtypes
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from gpubench.analysis.results import Row, RunReport, Skipped
+from gpubench.analysis.roofline import is_square
 from gpubench.benchmarks.registry import BUILTIN
 from gpubench.report.paper.view import Key, View, cases_in
 
@@ -13,14 +14,10 @@ MAX_WHOLE_CASES = 20
 _Rank = Callable[[Mapping[str, Any]], tuple[float, ...] | None]
 
 
-def _square(params: Mapping[str, Any]) -> bool:
-    return not params.get("tuned") and params["m"] == params["n"] == params["k"]
-
-
 # A benchmark's cases with the highest rank are taken. The choice rests on the parameters, never on a result.
 _RANKS: dict[str, _Rank] = {
     "bandwidth": lambda p: () if p["op"] in ("copy", "read") else None,
-    "gemm_peak": lambda p: (p["n"],) if _square(p) and p["dtype"] in ("fp32", "bf16", "fp8") else None,
+    "gemm_peak": lambda p: (p["n"],) if is_square(p) and p["dtype"] in ("fp32", "bf16", "fp8") else None,
     "gemv_decode": lambda p: (-p["batch"],),
     "h2d": lambda p: (p["size_bytes"],) if p["memory"] == "pinned" else None,
     "launch_overhead": lambda p: () if p["mode"] == "eager" else None,
