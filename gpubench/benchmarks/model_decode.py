@@ -105,7 +105,11 @@ def _shape(subject: Subject, batch: int, tokens: int, context: Context) -> _Shap
 
 
 def _workload(
-    subject: Subject, shape: _Shape, call: Callable[[], object], logits: Callable[[], torch.Tensor]
+    subject: Subject,
+    shape: _Shape,
+    call: Callable[[], object],
+    logits: Callable[[], torch.Tensor],
+    context: Context,
 ) -> Workload:
     step = shape.step
     details = subject.details(step.batch, step.batch, step.prompt.context)
@@ -114,7 +118,8 @@ def _workload(
     def check() -> Check:
         step.restore()
         result = subject.check(logits(), step.known, step.prompt.expected)
-        details["trace"] = shape.trace  # recorded only now, so that it cannot disturb the timing
+        # Recorded only now, so that it cannot disturb the timing, and only once: it takes ten steps' time.
+        details["trace"] = context.earlier_details.get("trace") or shape.trace
         return result
 
     return Workload(call, check, details=details, bytes=details["weight_bytes"] + details["kv_bytes"])
@@ -122,7 +127,7 @@ def _workload(
 
 def _eager(subject: Subject, batch: int, tokens: int, context: Context) -> Workload:
     shape = _shape(subject, batch, tokens, context)
-    return _workload(subject, shape, shape.step, shape.step)
+    return _workload(subject, shape, shape.step, shape.step, context)
 
 
 def _graph(subject: Subject, batch: int, tokens: int, context: Context) -> Workload:
@@ -143,7 +148,7 @@ def _graph(subject: Subject, batch: int, tokens: int, context: Context) -> Workl
         replay()
         return outputs[0]
 
-    return _workload(subject, shape, replay, replayed_logits)
+    return _workload(subject, shape, replay, replayed_logits, context)
 
 
 def _fused(subject: Subject, batch: int, tokens: int, context: Context) -> Workload:

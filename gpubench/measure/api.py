@@ -148,6 +148,8 @@ class Context:
     shared: dict[str, Any] = field(default_factory=dict)
     # The params that this case recorded in an earlier pass, so that a choice made then is kept.
     earlier: Mapping[str, Scalar] = field(default_factory=dict)
+    # Its details from that pass, so that what is slow to find out and cannot change is found out once.
+    earlier_details: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def device(self) -> torch.device:

@@ -60,11 +60,15 @@ class Harness:
         cases: Sequence[Case],
         earlier: Mapping[str, Mapping[str, Scalar]],
         progress: Callable[[Case], None] = lambda case: None,
+        earlier_details: Mapping[str, str] | None = None,
     ) -> list[Outcome]:
-        """Measure `cases` in order. After a crash, a hang or an error, a new process takes the rest."""
+        """Measure `cases` in order. After a crash, a hang or an error, a new process takes the rest.
+
+        `earlier` and `earlier_details` hold, by case, the params and the details of an earlier pass.
+        """
         outcomes: list[Outcome] = []
         while rest := cases[len(outcomes) :]:
-            with forked(partial(self._serve, rest, earlier)) as child:
+            with forked(partial(self._serve, rest, earlier, earlier_details or {})) as child:
                 for case in rest:
                     progress(case)
                     try:
@@ -80,7 +84,11 @@ class Harness:
         return outcomes
 
     def _serve(
-        self, cases: Sequence[Case], earlier: Mapping[str, Mapping[str, Scalar]], pipe: Connection
+        self,
+        cases: Sequence[Case],
+        earlier: Mapping[str, Mapping[str, Scalar]],
+        earlier_details: Mapping[str, str],
+        pipe: Connection,
     ) -> None:
         gc.freeze()  # Collections between cases then skip all that was imported.
         self.device.activate()
@@ -92,7 +100,9 @@ class Harness:
             if reason := too_large(case, room_bytes, "free"):
                 pipe.send(Outcome("oom", reason))
                 continue
-            outcome = self._attempt(case, replace(context, earlier=earlier.get(case.name, {})), timer)
+            details = json.loads(earlier_details.get(case.name, "{}"))
+            own = replace(context, earlier=earlier.get(case.name, {}), earlier_details=details)
+            outcome = self._attempt(case, own, timer)
             if outcome.status == "error" or not self.device.is_healthy():
                 pipe.send(replace(outcome, last_in_process=True))
                 return

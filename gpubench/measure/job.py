@@ -42,9 +42,12 @@ class _Job:
         for problem in contents.problems:
             print(f"  {problem}", flush=True)
         self.statuses = contents.statuses()
-        columns = (contents.table[name].to_pylist() for name in ("case", "params", "status"))
-        stored = {case: params for case, params, status in zip(*columns, strict=True) if status == "ok"}
-        self.earlier: dict[str, dict[str, Scalar]] = {case: json.loads(text) for case, text in stored.items()}
+        columns = (contents.table[name].to_pylist() for name in ("case", "status", "params", "details"))
+        stored = {case: texts for case, status, *texts in zip(*columns, strict=True) if status == "ok"}
+        self.earlier: dict[str, dict[str, Scalar]] = {
+            case: json.loads(params) for case, (params, _) in stored.items()
+        }
+        self.earlier_details: dict[str, str] = {case: details for case, (_, details) in stored.items()}
         self.hopeless: dict[str, Outcome] = {}  # what this job will not try in a further pass
         self.said: set[str] = set()
 
@@ -75,7 +78,8 @@ class _Job:
         runnable = [case for case in cases if case.name not in outcomes]
         if others := logger.start(energy=any(case.energy or case.timing == "sustained" for case in runnable)):
             self.say(f"Warning: {others}. The passes that it disturbs will be flagged.")
-        for case, outcome in zip(runnable, self.harness.run(runnable, self.earlier), strict=True):
+        measured = self.harness.run(runnable, self.earlier, earlier_details=self.earlier_details)
+        for case, outcome in zip(runnable, measured, strict=True):
             outcomes[case.name] = outcome
             self._take_note(case, outcome)
         log = logger.stop()
@@ -93,6 +97,7 @@ class _Job:
     def _take_note(self, case: Case, outcome: Outcome) -> None:
         if outcome.status == "ok":
             self.earlier[case.name] = {**case.params, **outcome.params}
+            self.earlier_details[case.name] = outcome.details
         elif outcome.status in ("unsupported", "timeout"):
             self.hopeless[case.name] = outcome
         if outcome.status in (*FAILED, "oom"):

@@ -63,6 +63,14 @@ def test_cases_declare_what_a_step_reads_and_hold_no_path(tiny, tmp_path):
         assert str(tmp_path) not in json.dumps([case.params, details])
 
 
+def test_a_later_pass_keeps_the_first_ones_trace(tiny, monkeypatch):
+    case = declared(tiny)[0]
+    _, first = checked(case, context())
+    monkeypatch.setattr(model_decode, "record", None)
+    check, later = checked(case, dataclasses.replace(context(), earlier_details=first))
+    assert check.correct and later == first
+
+
 @pytest.mark.parametrize("dtype", ["fp32", "bf16"])
 def test_the_check_fails_when_the_cache_is_wrong(tiny, dtype):
     case, shared = declared(tiny, dtype=dtype)[0], context()

@@ -1,6 +1,8 @@
 """A pass in a fresh process: whatever a case does, the others are measured."""
 
+import json
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -76,3 +78,14 @@ def test_rows_take_the_nearest_reading_and_the_energy_of_their_own_span():
     assert [row.sm_clock_mhz for row in rows] == [1980, 1350, None]
     assert [row.energy_j for row in rows] == pytest.approx([1.0, 2.0, 1.0])
     assert log.mean_power_w(9.95, 10.15) is None
+
+
+def test_a_case_is_told_what_its_earlier_pass_found():
+    class Echo(FakeDevice):
+        def prepare(self, case, context):
+            told = {"params": dict(context.earlier), "details": dict(context.earlier_details)}
+            return replace(super().prepare(case, context), details=told)
+
+    a, b = harness(Echo).run([*map(case, "ab")], {"a": {"n": 1}}, earlier_details={"a": '{"trace": [2]}'})
+    assert json.loads(a.details) == {"params": {"n": 1}, "details": {"trace": [2]}}
+    assert json.loads(b.details) == {"params": {}, "details": {}}
