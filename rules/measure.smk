@@ -66,3 +66,4 @@ rule allocate:
 
 onstart:
     flow.check_executor()
+    flow.preload()

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from gpubench.workflow.launch import finish_without_damaged_runs
 from gpubench.workflow.logs import file_time, job_errors
 from gpubench.workflow.markers import marker_path
 from gpubench.workflow.plan import job_environment, plan_targets, wants_measuring
+from gpubench.workflow.preloader import preloader
 
 
 class Flow:
@@ -62,6 +63,18 @@ class Flow:
                     "To measure on a cluster, name what to ask it for in the config, such as "
                     "`targets: {a100: {partition: gpu, gpu: a100}}` (docs/clusters.md)."
                 )
+
+    def preload(self) -> None:
+        """Import torch once for all measuring jobs. A stack's jobs have a Python of their own."""
+        due = [
+            name
+            for target in self.invocation.targets
+            for name in target.own(self.invocation.benchmarks)
+            if not target.allocation and not marker_path(target.name, name).exists()
+        ]
+        if len(due) > 1 and sys.platform == "linux" and not self.settings.stacks:
+            with suppress(OSError):  # The jobs then import it themselves.
+                self._held.enter_context(preloader(state.script_command("preload")))
 
     def resource(self, name: str) -> Callable[[Any], str | int | None]:
         """What an allocation asks Slurm for."""

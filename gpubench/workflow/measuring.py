@@ -1,13 +1,14 @@
 """The body of the rule `measure`."""
 
+import argparse
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from gpubench import paths
 from gpubench.config.settings import read_settings
-from gpubench.errors import UserError
+from gpubench.errors import UserError, plain_errors
 from gpubench.measure import host
 from gpubench.measure.processes import die_with_parent
 from gpubench.store.runs import Run
@@ -53,3 +54,16 @@ def measure_target(
         for own in target.runs(settings):
             stamp_run(own, settings)
         write_marker(target, benchmark, asked, settings)
+
+
+def measuring_job(arguments: Sequence[str], began: float) -> None:
+    """The rule's program, from its arguments to its exit status."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("settings", type=Path)
+    parser.add_argument("target")
+    parser.add_argument("benchmark")
+    parser.add_argument("--turn", nargs=2, metavar=("RUN", "PASS"), help="one pass of one stack's run")
+    given = parser.parse_args(arguments)
+    with plain_errors():
+        turn = (given.turn[0], int(given.turn[1])) if given.turn else None
+        measure_target(given.settings, given.target, given.benchmark, turn, began)

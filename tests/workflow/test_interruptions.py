@@ -16,7 +16,17 @@ from gpubench.errors import plain_errors
 from gpubench.store.runs import Run
 from tests import fake_device
 from tests.planted import plant_run
-from tests.workflow.project import BENCHMARK, MARKER, RUN, SET_UPS, TIMEOUT_S, contents, ended, wait_for
+from tests.workflow.project import (
+    BENCHMARK,
+    MARKER,
+    RUN,
+    SET_UPS,
+    TIMEOUT_S,
+    contents,
+    ended,
+    is_running,
+    wait_for,
+)
 
 
 def assert_complete(run):
@@ -26,13 +36,6 @@ def assert_complete(run):
     assert set(found.raw["status"]) == {"ok"}
     assert len(found.raw.groupby(["pass_index", "case"])) == SET_UPS
     assert len(list(run.folder.glob("raw/*/*/*.parquet"))) == 2
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def _kill():
