@@ -7,7 +7,6 @@ from typer.testing import CliRunner
 import gpubench
 from gpubench.analysis.prediction.floor import RESERVED_BYTES
 from gpubench.analysis.prediction.scaling import ANCHOR_BATCHES, trace_at
-from gpubench.analysis.prediction.validated import PREFILL
 from gpubench.cli.app import build_app
 from gpubench.errors import UserError
 from gpubench.models.catalog import resolve
@@ -158,19 +157,23 @@ def test_narrow_experts_do_not_narrow_the_attention_beside_them(run, tmp_path):
 
 
 def test_what_was_never_measured_is_named_and_has_a_wider_band(wide, run, tmp_path):
-    prediction = gpubench.predict(wide, run, batch=[32, 64], context=[256, 2048], mode="graph")
+    prediction = gpubench.predict(wide, run, batch=[32, 64], context=[256, 1024], mode="graph")
     graph = {(step.batch, step.context): step for step in prediction.predictions if step.mode == "graph"}
-    assert [graph[shape].notes for shape in ((64, 256), (32, 256), (64, 2048))] == [
-        [], ["the batch is none of 1, 8, 64"], ["the context is not 256"],
+    assert [graph[shape].notes for shape in ((64, 256), (32, 256), (64, 1024))] == [
+        [], ["the batch is none of 1, 8, 64"], ["the context is not 256 or 2048"],
     ]  # fmt: skip
-    widths = [graph[64, context].high_s / graph[64, context].step_s - 1 for context in (256, 2048)]
+    widths = [graph[64, context].high_s / graph[64, context].step_s - 1 for context in (256, 1024)]
     assert widths == pytest.approx([0.06, 0.12])
-    assert [step.notes for step in prediction.prefill if step.context == 256] == [[], [PREFILL]]
+    assert [step.notes for step in prediction.prefill if step.context == 256] == [[], []]
     text = prediction_text(prediction)
     assert (text.count("graph *"), text.count("floor *"), text.count("* marks")) == (3, 0, 1)
     other = write_config(tmp_path / "m.json", WIDE, model_type="granite")
     (_, step) = gpubench.predict(other, run, batch=1, context=256, mode="graph").predictions
     assert step.notes == ["the architecture is granite"]
+    decode_only = write_config(tmp_path / "m.json", WIDE, model_type="qwen2")
+    narrower = gpubench.predict(decode_only, run, batch=1, context=256, mode="graph")
+    assert narrower.predictions[-1].notes == []
+    assert narrower.prefill[-1].notes == ["prefill where the architecture is qwen2"]
     assert "weights in another dtype" in floor(wide, run, weights_dtype="fp16").notes[-1]
 
 

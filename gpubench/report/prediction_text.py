@@ -168,7 +168,7 @@ def _costs(p: Prediction) -> str:
 def _notes(p: Prediction) -> str:
     lines = [_wrapped(f"Note: {note}") for note in p.notes]
     if any(estimate.notes for estimate in (*p.predictions, *p.prefill, *p.costs)):
-        lines.append("* marks the rows outside that range, where a band is twice as wide.")
+        lines.append("* marks the rows outside that range, where a band is at least twice as wide.")
     return "\n".join(lines)
 
 

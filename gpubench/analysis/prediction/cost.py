@@ -163,9 +163,13 @@ def step_cost(
     device_s, host_s = _eager_sides_s(trace, curves, total, busy_s) if overlapped else (busy_s, 0.0)
 
     notes = (*total.notes, *_departures(trace, scenario))
+    # A host whose own speed changed by more than the band while it was measured may do so again.
+    swing = max((block.swing for block in curves.host_blocks), default=1.0)
+    if swing > 1 + HOST_BAND and host_s * swing > device_s:
+        notes += (f"the run's host was unsteady (its speed varied {swing:.1f}-fold)",)
     widening = UNVALIDATED_WIDENING if notes else 1.0
     device_band = 1 + widening * (DEVICE_BAND if curves.graphs else HOST_BAND)
-    host_band = 1 + widening * HOST_BAND
+    host_band = max(1 + widening * HOST_BAND, swing)
     step_s = max(device_s, host_s)
     return StepCost(
         step_s=step_s,

@@ -115,6 +115,7 @@ class Block:
     width: int
     seconds: float
     pass_seconds: tuple[float, ...]
+    swing: float = 1.0  # its p95 over its fastest pass
 
     @classmethod
     def of(cls, row: Row) -> "Block":
@@ -126,6 +127,7 @@ class Block:
             row.params["width"],
             row.median_s / layers,
             passes,
+            row.p95_s / min(row.pass_medians_s),
         )
 
 

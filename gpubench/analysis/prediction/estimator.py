@@ -11,7 +11,7 @@ from gpubench.analysis.prediction.fused import FusedShape, fused_step_cost
 from gpubench.analysis.prediction.sizes import Precision
 from gpubench.analysis.prediction.target import Target
 from gpubench.analysis.prediction.trace import Trace
-from gpubench.analysis.prediction.validated import PREFILL, departures, what_ifs
+from gpubench.analysis.prediction.validated import departures, what_ifs
 
 STOCK_MODES = ("eager", "graph")
 
@@ -177,7 +177,7 @@ class Estimator:
             launches_s=cost.launches_s,
             communication_s=self.deployment.communication_s(batch, tokens),
         )
-        outside = [*departures(self.deployment, mode, batch, context), *([PREFILL] if tokens > 1 else [])]
+        outside = departures(self.deployment, "prefill" if tokens > 1 else mode, batch, context)
         # The cost model has widened its band already if it has notes of its own.
         widening = UNVALIDATED_WIDENING if outside and not cost.notes else 1.0
         band = (1 + widening * (cost.step_s / cost.low_s - 1), 1 + widening * (cost.high_s / cost.step_s - 1))

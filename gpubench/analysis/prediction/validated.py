@@ -1,47 +1,68 @@
 """Where predictions have been set against measured steps, and a clause for each way of leaving that range.
 
-It is that of the model rows in the shipped runs, and a test holds it to them. docs/prediction-method.md has
-the errors.
+It is that of the model rows in results/ and benchmarks/runs/, and a test holds it to them.
+docs/prediction-method.md has the errors.
 """
 
+from dataclasses import dataclass, replace
+
 from gpubench.analysis.prediction.curves import Curves
-from gpubench.analysis.prediction.estimates import Mode
 from gpubench.analysis.prediction.floor import Deployment
+from gpubench.analysis.prediction.sizes import ModelSizes
 from gpubench.analysis.prediction.target import Target
 
-# The h200 run has no fused rows, and its host was so unsteady that an eager step fell outside its band.
-CARDS: dict[Mode, tuple[str, ...]] = {
-    "eager": ("H100 SXM",),
-    "graph": ("H100 SXM", "H200"),
-    "fused": ("H100 SXM",),
+
+@dataclass(frozen=True)
+class Range:
+    cards: tuple[str, ...]
+    model_types: tuple[str, ...]
+    params: tuple[float, float]
+    # These are points of the curves, so they say nothing of the interpolation between them.
+    batches: tuple[int, ...] = (1, 8, 64)
+    contexts: tuple[int, ...] = (256, 2048)
+
+    def clauses(self, sizes: ModelSizes, batch: int, context: int) -> list[str | None]:
+        """For the architecture, the size, the batch and the context: how it departs, or None."""
+        least, most = self.params
+        span = f"{least / 1e9:.2g}B to {most / 1e9:.3g}B"
+        found = (
+            (sizes.model_type in self.model_types, f"the architecture is {sizes.model_type}"),
+            (least <= sizes.total_params <= most, f"the model is outside {span} parameters"),
+            (batch in self.batches, f"the batch is none of {', '.join(map(str, self.batches))}"),
+            (context in self.contexts, f"the context is not {' or '.join(map(str, self.contexts))}"),
+        )
+        return [None if within else clause for within, clause in found]
+
+
+_GRAPH = Range(("H100 SXM", "H200"), ("llama", "mistral", "qwen2", "qwen3", "olmo2", "phi3"), (134e6, 14.7e9))
+# By mode, and for prefill. The H200's hosts were too unsteady to check a time that the host sets.
+RANGES = {
+    "graph": _GRAPH,
+    "eager": replace(_GRAPH, cards=("H100 SXM",)),
+    "fused": Range(_GRAPH.cards, ("llama",), (134e6, 8.1e9), contexts=(256,)),
+    "prefill": Range(("H100 SXM",), ("llama", "qwen3"), (595e6, 8.1e9), batches=(1,)),
 }
-MODEL_TYPES = ("llama",)
-PARAMS = (134e6, 8.1e9)
-# These are points of the curves, so they say nothing of the interpolation between them.
-BATCHES = (1, 8, 64)
-CONTEXT = 256
 DTYPE = "bf16"
-PREFILL = "prefill has not been compared with a measurement"
 # The `standard` grid's products reach this many rows, and the `smoke` grid's do not.
 _STANDARD_ROWS = 2048
 
 
-def departures(deployment: Deployment, mode: Mode, batch: int, context: int) -> list[str]:
-    """What is outside the range about a predicted step. The floor is a bound, and has only `what_ifs`."""
-    sizes, target = deployment.sizes, deployment.target
-    known_card = target.card is not None and target.card.name in CARDS[mode]
+def departures(deployment: Deployment, kind: str, batch: int, context: int) -> list[str]:
+    """What is outside the range about a step of a `kind` in RANGES. The floor has only `what_ifs`."""
+    sizes, target, known = deployment.sizes, deployment.target, RANGES[kind]
+    known_card = target.card is not None and target.card.name in known.cards
+    step = kind if kind == "prefill" else f"{kind} mode"
+    # A clause names the kind of step only where the widest range has what this one lacks.
+    pairs = zip(*(each.clauses(sizes, batch, context) for each in (_GRAPH, known)), strict=True)
     found = (
-        (not known_card, f"{mode} mode on a device other than an {' or '.join(CARDS[mode])}"),
+        (not known_card, f"{step} on a device other than an {' or '.join(known.cards)}"),
         (known_card and _coarse(target), "the run's curves are coarser than the standard preset's"),
         (target.dtype != DTYPE, f"the run computes in {target.dtype}, not in {DTYPE}"),
-        (sizes.model_type not in MODEL_TYPES, f"the architecture is {sizes.model_type}"),
-        (not PARAMS[0] <= sizes.total_params <= PARAMS[1], "the model is outside 135M to 8B parameters"),
+        *((own is not None, widest or f"{step} where {own}") for widest, own in pairs),
         (sizes.experts > 0, "the model is a mixture of experts"),
         (sizes.state_bytes > 0, "the model has recurrent layers"),
         (sizes.latent is not None, "the model has latent attention"),
         (context > (sizes.shortest_window or context), "the context is longer than a sliding window"),
-        (batch not in BATCHES, f"the batch is none of {', '.join(map(str, BATCHES))}"),
-        (context != CONTEXT, f"the context is not {CONTEXT}"),
     )
     return [*(clause for applies, clause in found if applies), *what_ifs(deployment)]
 

@@ -131,6 +131,23 @@ def test_an_operator_with_no_curve_is_priced_by_its_bytes_and_named():
     assert "convolution" in cost.notes[0]
 
 
+def test_an_unsteady_host_widens_the_band_of_the_steps_that_it_can_pace():
+    rows = [
+        row.model_copy(update={"p95_s": 2 * row.median_s}) if row.params["curve"] == "host" else row
+        for row in operator_rows()
+    ]
+    unsteady, light, heavy = (
+        Curves.from_rows(rows),
+        trace("SmolLM2-135M", 1),
+        trace("Llama-3.1-8B", 256, 3000),
+    )
+    cost, steady = (step_cost(light, each, "eager") for each in (unsteady, curves()))
+    assert cost.step_s == steady.step_s
+    assert (cost.high_s / cost.step_s, steady.high_s / steady.step_s) == pytest.approx((2, 1.25))
+    assert cost.notes == ("the run's host was unsteady (its speed varied 2.0-fold)",)
+    assert not step_cost(light, unsteady, "graph").notes and not step_cost(heavy, unsteady, "eager").notes
+
+
 def test_a_device_without_graphs_has_eager_mode_alone():
     step, eager_only = trace("SmolLM2-135M", 1), curves(graphs=False, company_s=COMPANY_S)
     assert step_cost(step, eager_only, "eager").step_s == pytest.approx(device_s(step, COMPANY_S), rel=0.03)

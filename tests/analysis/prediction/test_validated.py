@@ -1,6 +1,7 @@
-"""The validated range is that of the shipped runs, and `predict` agrees with what they measured."""
+"""The validated range is that of the stored real runs, and `predict` agrees with what they measured."""
 
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -13,37 +14,44 @@ from gpubench.models.catalog import builtin_shapes
 from gpubench.reporting import rows_and_roofs
 from gpubench.store.runs import open_run
 
-RESULTS = Path(__file__).parents[3] / "results"
+ROOT = Path(__file__).parents[3]
+SHIPPED = [ROOT / "results" / name for name in ("h100", "h200")]
 
 
 @pytest.fixture(scope="module")
 def reports():
-    folders = [folder for name in ("h100", "h200") if (folder := RESULTS / name).is_dir()]
-    return [rows_and_roofs(open_run(str(folder)), load_settings(), ["model_decode"]) for folder in folders]
+    folders = [*SHIPPED, *(ROOT / "benchmarks" / "runs").iterdir()]
+    benchmarks = ["model_decode", "model_prefill"]
+    return [rows_and_roofs(open_run(str(folder)), load_settings(), benchmarks) for folder in folders]
 
 
-def test_the_range_claims_nothing_that_no_shipped_run_measured(reports):
-    rows = [row for report in reports for row in report.rows]
-    measured = {
-        (find_card(report.manifest.device).name, *(row.params[key] for key in ("mode", "batch")))
-        for report in reports
-        for row in report.rows
-    }
-    cards = [(card, mode) for mode, cards in validated.CARDS.items() for card in cards]
-    assert {(*pair, batch) for pair in cards for batch in validated.BATCHES} <= measured
-    types = {builtin_shapes()[row.params["model"]]["config"]["model_type"] for row in rows}
-    assert set(validated.MODEL_TYPES) <= types
-    params = [row.details["parameters"] for row in rows]
-    assert pytest.approx((min(params), max(params)), rel=0.01) == validated.PARAMS
-    assert (validated.CONTEXT, validated.DTYPE) in {(r.params["context"], r.params["dtype"]) for r in rows}
+@pytest.mark.parametrize("kind", validated.RANGES)
+def test_the_range_claims_nothing_that_no_run_measured(reports, kind):
+    claimed = validated.RANGES[kind]
+    for card in claimed.cards:
+        rows = [
+            row
+            for report in reports
+            if find_card(report.manifest.device).name == card
+            for row in report.rows
+            if row.params.get("mode", "prefill") == kind and row.correct and not row.details.get("experts")
+        ]
+        types = [builtin_shapes()[row.params["model"]]["config"]["model_type"] for row in rows]
+        steps = [tuple(row.params[key] for key in ("batch", "context", "dtype")) for row in rows]
+        claimed_steps = product(claimed.batches, claimed.contexts, [validated.DTYPE])
+        assert set(product(claimed.model_types, claimed_steps)) <= set(zip(types, steps, strict=True))
+        params = [row.details["parameters"] for row in rows]
+        assert pytest.approx((min(params), max(params)), rel=0.01) == claimed.params
+        assert claimed.params[0] <= min(params) and max(params) <= claimed.params[1]
 
 
 def test_a_config_alone_predicts_the_measured_steps_within_their_bands(reports):
     measured_s = {(report.run, row.case): row.median_s for report in reports for row in report.rows}
-    prediction = gpubench.predict("Llama-3.2-1B", [RESULTS / "h100", RESULTS / "h200"], context=256)
-    steps = [step for step in prediction.predictions if step.mode != "floor" and not step.notes]
-    assert Counter((step.run, step.mode) for step in steps) == {
-        ("h100", "eager"): 3, ("h100", "graph"): 3, ("h100", "fused"): 3, ("h200", "graph"): 3,
+    prediction = gpubench.predict("Llama-3.2-1B", SHIPPED, context=256)
+    steps = [step for step in prediction.predictions if step.mode != "floor"]
+    assert Counter((step.run, step.mode) for step in steps if not step.notes) == {
+        ("h100", "eager"): 3, ("h100", "graph"): 3, ("h100", "fused"): 3,
+        ("h200", "graph"): 3, ("h200", "fused"): 3,
     }  # fmt: skip
     for step in steps:
         case = f"Llama-3.2-1B_{step.mode}_b{step.batch}_c256"
