@@ -1,4 +1,4 @@
-"""Reports for the tests of comparisons, claims and histories. Only the shipped runs are measurements."""
+"""Reports for the tests of comparisons, claims and histories. Shipped and stored runs are measurements."""
 
 import json
 import tempfile
@@ -15,6 +15,8 @@ from gpubench.store.runs import Run
 from tests.planted import plant_run
 
 SETTINGS = load_settings()
+# An H200's `bandwidth` by method version 1, which slowed its `add` and `read`. Its files never change.
+FORMAT_1 = Run(Path(__file__).parent / "stored" / "format1")
 
 
 def planted_report(run, **planting):
@@ -31,6 +33,11 @@ def stock_report(like):
 @cache
 def shipped_report(name):
     return rows_and_roofs(Run(paths.SHIPPED / name), SETTINGS)
+
+
+@cache
+def slowed_report():
+    return rows_and_roofs(FORMAT_1, SETTINGS)
 
 
 def with_manifest(report, **parts):

@@ -67,6 +67,11 @@ class Row(Record):
         """Its timer is the time that a caller waits."""
         return self.timer in ("wall", "cold")
 
+    @property
+    def is_host_call(self) -> bool:
+        """It is made to time the host's cost of one tiny operator, and nothing else."""
+        return self.benchmark == "operators" and str(self.params.get("curve")).startswith("host_")
+
     def is_device_time(self, device: DeviceFacts) -> bool:
         """A CPU shares its cores with everything else, so all its rows are host time."""
         return not self.on_host_clock and device.kind != "cpu"

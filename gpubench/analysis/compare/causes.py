@@ -69,6 +69,8 @@ class Side:
             return None
         if row.benchmark in _HOST_BENCHMARKS:
             return _HOST_BENCHMARKS[row.benchmark]
+        if row.is_host_call:
+            return "it times the host's cost of one tiny operator"
         if self.report.manifest.device.kind == "cpu":
             return None
         waited = f"of the {duration(row.median_s)} that a caller waits on {self.label}"
@@ -234,10 +236,7 @@ class Pair:
     def _no_cause(self, row: Row) -> Explanation:
         floor = floor_of(row, self._roofs[1])
         if floor and floor.limit == "launch" and not self._stack(row.benchmark):
-            return (
-                "unexplained",
-                "its work takes less than a launch, so latency sets its time, and no roof does",
-            )
+            return "unexplained", "at the roofs its work would take less than a launch, so none sets its time"
         if stack := self._stack(row.benchmark):
             both = f"both the {'card' if self.same_model else 'device'} and the software differ ({stack})"
             return "unexplained", f"no roof accounts for it, and {both}"

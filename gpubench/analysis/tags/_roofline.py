@@ -143,7 +143,7 @@ def _by_design(row: Row) -> _Outcome | None:
         return "SW-bound", "launch-bound", "Launch-bound: its kernels do next to no work."
     if row.benchmark == "alloc":
         return "SW-bound", "latency-bound", "Latency-bound: it waits for the allocator, and computes nothing."
-    if row.benchmark == "operators" and str(row.params.get("curve")).startswith("host_"):
+    if row.is_host_call:
         return "SW-bound", "launch-bound", "Launch-bound: it times the host's cost of one tiny operator."
     return None
 

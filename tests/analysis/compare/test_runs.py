@@ -5,7 +5,16 @@ import pytest
 
 from gpubench.analysis.compare import compare_runs
 from gpubench.config.settings import load_settings
-from tests.compared import SETTINGS, planted_report, shipped_report, stock_report, with_manifest, with_source
+from tests.compared import (
+    SETTINGS,
+    planted_report,
+    shipped_report,
+    slowed_report,
+    stock_report,
+    with_manifest,
+    with_source,
+)
+from tests.planted import Planted
 
 ROOFS = ["bandwidth", "gemm_peak"]
 DECODE = "Llama-3.1-8B_{}_b1_c256"
@@ -63,6 +72,15 @@ def test_a_lower_power_limit_is_the_held_clock():
     assert (row.verdict, row.cause) == ("slower", "held clock or power cap")
     assert "1110 MHz against 1365" in row.reason
     assert comparison.manifest_diff[0].field == "device.power_limit_w"
+
+
+@pytest.mark.parametrize(("clock_mhz", "cause"), [(1560, "held clock or power cap"), (1300, "unexplained")])
+def test_under_a_cap_a_rate_may_follow_the_clock_in_part_but_not_oppose_it(clock_mhz, cause):
+    faster = planted_report(
+        "b", like="h200", sustained_share=0.9, sustained_clock_mhz=clock_mhz, benchmarks=ROOFS
+    )
+    row = against_h100(faster)[1]["gemm_peak:bf16_n8192_sustained"]
+    assert (row.verdict, row.cause) == ("faster", cause)
 
 
 @pytest.mark.parametrize(
@@ -260,14 +278,40 @@ def test_the_shipped_runs_have_the_same_causes_either_way_round():
         for each in (reports, reports[::-1])
     )
     assert there == back
-    assert there["gemm_peak", "bf16_tuned_sustained"] == "held clock or power cap"
 
 
-def test_the_h200s_slowed_medians_are_named_and_so_are_roofs_that_differ():
-    rows = compare_runs([shipped_report("h100"), shipped_report("h200")], SETTINGS).rows
-    reasons = {row.case: row.reason or "" for row in rows}
-    assert [case for case, text in reasons.items() if "on h200 may be too slow" in text] == ["add", "read"]
-    assert "(bf16 peak, and memory bandwidth in the baseline)" in reasons["linear_bf16_256x2048x8192"]
+def test_slowed_medians_are_named():
+    rows = against_h100(slowed_report())[1].values()
+    assert [row.case for row in rows if "on format1 may be too slow" in row.reason] == ["add", "read"]
+
+
+def operator_between_the_cards(h100_s, h200_s, params, **fields):
+    """The comparison of one case of `operators`, with these times on a planted H100 and H200."""
+    reports = [
+        planted_report(
+            like,
+            like=like,
+            benchmarks=[*ROOFS, "launch_overhead"],
+            extra={"operators": [Planted("one", {"dtype": "bf16", **params}, seconds, unit="us", **fields)]},
+        )
+        for like, seconds in (("h100", h100_s), ("h200", h200_s))
+    ]
+    return next(row for row in compare_runs(reports, SETTINGS).rows if row.benchmark == "operators")
+
+
+def test_a_case_between_the_ridges_names_both_of_its_roofs():
+    row = operator_between_the_cards(4e-4, 3.3e-4, {"curve": "linear"}, flops=2e11, bytes=1e9)
+    assert "(bf16 peak, and memory bandwidth in the baseline)" in row.reason
+
+
+def test_a_host_call_without_flops_or_bytes_differs_by_the_host():
+    row = operator_between_the_cards(2e-6, 4e-6, {"curve": "host_view"}, timer="wall")
+    assert (row.verdict, row.cause) == ("slower", "host")
+
+
+def test_a_tiny_product_that_takes_many_launches_is_not_put_down_to_latency():
+    row = operator_between_the_cards(6e-6, 13e-6, {"curve": "linear"}, flops=2e6, bytes=2e6)
+    assert row.cause == "unexplained" and row.reason.endswith("less than a launch, so none sets its time")
 
 
 def test_the_shipped_runs_differ_by_bandwidth_which_eager_decode_does_not_get():
