@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from gpubench.analysis.findings import listed
 from gpubench.analysis.results import Row, RunReport
 from gpubench.analysis.roofline import is_square
+from gpubench.analysis.summary import SLOWED_ABOVE
 from gpubench.report.figure_rows import rows_metadata
 from gpubench.report.numbers import figures
 from gpubench.report.style import DPI, PAGE_IN, styled
@@ -212,7 +213,10 @@ def slowed_medians(
     for report in reports:
         rows = (row for row in report.rows if "slowed" in row.flags and (report.run, *row.key) in behind)
         if names := [f"{row.benchmark}:{row.case}" for row in rows]:
-            yield f"Most passes of {listed(names)} were slowed, which understates {label(report.run)}."
+            yield (
+                f"For {listed(names)}, the median is over {SLOWED_ABOVE:.0%} slower than the fastest pass, "
+                f"and may understate {label(report.run)}."
+            )
 
 
 def have_intervals(rows: Iterable[Row]) -> bool:

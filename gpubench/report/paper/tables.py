@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from gpubench.analysis.compare.speedup import Speedup
 from gpubench.analysis.results import Row, Skipped
+from gpubench.analysis.roofline import is_square
 from gpubench.report.figures.chart import (
     CaseKey,
     hardware,
@@ -59,7 +60,8 @@ def _notes(item: Row | Skipped) -> str:
     flags = [f for f in item.flags if f not in ("wrong", "above_limit")] if isinstance(item, Row) else []
     weights = ["random weights"] if item.params.get("weights") == "random" else []
     loud = [problem[0].upper() if isinstance(item, Row) else problem[0]] if problem else []  # beside a number
-    tuned = ["tuned shape"] if item.params.get("tuned") else []
+    picked = item.benchmark == "gemm_peak" and item.params and not is_square(item.params)
+    tuned = ["tuned shape"] if picked else []
     return ", ".join([*loud, *weights, *tuned, *flags]).replace("_", " ")
 
 

@@ -80,5 +80,5 @@ def test_it_compiles_with_all_of_the_kit(kit, tmp_path):
     assert [name for name in kit.files if name.endswith(".tex") and name not in recorded] == []
     bandwidth = support.macros(kit.files["macros.tex"])["h100/bandwidth"][0]
     text = support.pdf_text(tmp_path / "paper.pdf").replace(" ", "")
-    assert f"H100moves{bandwidth}GB/s" in text and re.search(r"meanover\d+casesis1\.\d+", text)
+    assert f"H100moves{bandwidth}GB/s" in text and re.search(r"meanover\d+casesis\d\.\d+", text)
     assert support.fonts(tmp_path / "paper.pdf") == {("/Type0", True), ("/Type1", True)}

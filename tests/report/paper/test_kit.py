@@ -9,7 +9,7 @@ from PIL import Image
 from gpubench.errors import UserError
 from gpubench.report.paper.figures import csv_file
 from gpubench.store.artifacts import read_manifests
-from tests.compared import shipped_report
+from tests.compared import shipped_report, slowed_report, stock_report
 from tests.report.paper import support
 from tests.report.paper.support import cells, csv_rows, kit_of, macros, needs_latex
 from tests.report.planted_reports import whole
@@ -104,12 +104,19 @@ def test_a_run_s_caveats_reach_the_author():
 
 
 def test_captions_name_a_slowed_median_where_they_use_it():
-    runs = [shipped_report("h100"), shipped_report("h200")]
+    runs = [stock_report("h100"), slowed_report()]
     contents = [{f"speedup-{case}": {"cases": [f"bandwidth:{case}"]}} for case in ("read", "copy")]
-    files, said = kit_of(runs, contents=contents).files, b"bandwidth:read were slowed, which understates h200"
+    files = kit_of(runs, {"format1": "H200"}, contents=contents).files
+    said = rb"bandwidth:read, the median is over 5\% slower than the fastest pass, and may understate H200"
     for folder in ("figures", "tables"):
         assert said in files[f"{folder}/speedup-read.caption.tex"]
-        assert b"slowed" not in files[f"{folder}/speedup-copy.caption.tex"]
+        assert b"understate" not in files[f"{folder}/speedup-copy.caption.tex"]
+
+
+def test_tables_mark_a_listed_shape_as_tuned_and_never_the_square():
+    cases = ["gemm_peak:bf16_n8192_burst", "gemm_peak:bf16_4224x3072x12288_burst"]
+    files = kit_of([shipped_report("h100")], contents=["results"], cases=cases).files
+    assert ["tuned shape" in row[-1] for row in cells(files["tables/results.tex"])[1:]] == [False, True]
 
 
 def test_predictions_are_marked_as_estimates_with_their_errors():
