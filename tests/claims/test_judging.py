@@ -8,7 +8,7 @@ from gpubench.claims.judging import verify
 from gpubench.claims.model import Claim
 from gpubench.claims.reading import read_claims
 from gpubench.claims.writing import claims_of, claims_text
-from tests.compared import SETTINGS, planted_report, shipped_report, stock_report
+from tests.compared import SETTINGS, planted_report, shipped_report, slowed_report, stock_report
 from tests.planted import Planted
 
 FLASH = {
@@ -108,7 +108,7 @@ def test_a_case_is_not_scaled_by_a_roof_that_does_not_limit_it(case, why):
 
 
 def test_a_median_that_most_passes_slowed_is_named_and_never_published():
-    h200 = shipped_report("h200")
+    h200 = slowed_report()
     written = claims_of(h200, SETTINGS.noise, ["bandwidth"])
     assert [claim.case for claim in written] == ["copy", "copy_triton", "read_triton"]
     for device in ("H100", "H200"):
