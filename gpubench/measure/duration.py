@@ -14,7 +14,7 @@ from gpubench.measure.devices.base import Device
 from gpubench.store.manifest import BenchmarkPlan
 
 # Guesses, good to a factor of two: starting a job, and setting up and checking a case.
-JOB_S = 4.0
+JOB_S = 2.0
 CASE_S = 0.03
 # Most cases run well under the roofs.
 EFFICIENCY = 0.5

@@ -1,5 +1,6 @@
 """What the rules ask. The Snakefile makes one Flow, and its input functions are this class's methods."""
 
+import atexit
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -24,7 +25,8 @@ class Flow:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self._workflow = workflow
         self._began = 0.0  # by the file system's clock, once the invocation is settled
-        self._held = ExitStack()  # until this process ends
+        self._held = ExitStack()
+        atexit.register(self._held.close)  # Unless the preloader is waited for, `time` misses its jobs.
         self._settled = (
             os.environ.get(state.SETTLED_VARIABLE) == str(Path.cwd()) or not workflow.is_main_process
         )
