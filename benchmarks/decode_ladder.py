@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import torch
 
-from gpubench.analysis.datasheet import find_card
+from gpubench.analysis.datasheet import find_card, pin_rate_gbs
 from gpubench.analysis.results import RunReport
 from gpubench.benchmarks import model_decode
 from gpubench.benchmarks._model import Subject, subjects
@@ -30,6 +30,7 @@ from gpubench.measure.bench import inspect_device
 from gpubench.measure.harness import Harness
 from gpubench.models.decode import DecodeStep, Prompt
 from gpubench.reporting import analyse
+from gpubench.store.raw import FAILED
 from gpubench.store.runs import open_run
 
 LARGE, SMALL = "Llama-3.1-8B", "Llama-3.2-1B"
@@ -168,14 +169,20 @@ def measure(
         }
 
 
-def stored_timings(report: RunReport) -> dict[Step, Timing]:
-    rows = {row.key: row for row in report.rows if row.correct and row.params.get("dtype") == "bf16"}
-    return {
-        step: Timing(row.median_s, row.pass_medians_s, row.details["weight_bytes"], f"run {report.run}")
-        for steps in PARTS.values()
-        for step in steps
-        if (row := rows.get(("model_decode", step.case)))
+def stored_outcomes(report: RunReport) -> dict[Step, Timing | str]:
+    """The timing of each step that the run tried, or how it failed."""
+    steps = {("model_decode", step.case): step for part in PARTS.values() for step in part}
+    source = f"run {report.run}"
+    outcomes: dict[Step, Timing | str] = {
+        step: f"{case.reason} ({source})"
+        for case in report.skipped
+        if case.status in FAILED and (step := steps.get((case.benchmark, case.case)))
     }
+    for row in report.rows:
+        if (step := steps.get(row.key)) and row.params.get("dtype") == "bf16":
+            timing = Timing(row.median_s, row.pass_medians_s, row.details["weight_bytes"], source)
+            outcomes[step] = timing if row.correct else f"its result did not pass the check ({source})"
+    return outcomes
 
 
 def _ratio(top: float | None, bottom: float | None) -> float | None:
@@ -208,18 +215,19 @@ def decode_results(report: RunReport, timings: Mapping[Step, Timing]) -> Iterato
 
 
 def roof_results(report: RunReport) -> Iterator[Result]:
-    roofs, card = report.roofline, find_card(report.manifest.device, [])
-    pin_gbs = card.bandwidth_gbs if card else None
+    roofs, facts = report.roofline, report.manifest.device
+    pin_gbs = pin_rate_gbs(facts, find_card(facts, []))
+    least_searched = 1 - load_settings().noise.device_percent / 100
     yield Result("bandwidth roof / pin rate", _ratio(roofs.bandwidth_gbs, pin_gbs), "{:.1%}", 0.95)
     tflops = {row.case: row.value for row in report.rows if row.benchmark == "gemm_peak" and row.correct}
     for regime, roof in (("burst", roofs.peak_tflops), ("sustained", roofs.sustained_tflops)):
         for shape in ("n8192", RIVAL_SHAPES[regime]):
             rival = tflops.get(f"bf16_{shape}_{regime}")
             yield Result(f"bf16 {regime} roof / {shape}", _ratio(roof.get("bf16"), rival), "{:.3f}", 1.0)
-            # The roof is the best of all rows, the rival's included. This shows what the search alone found.
-            yield Result(
-                f"its searched shape / {shape}", _ratio(tflops.get(f"bf16_tuned_{regime}"), rival), "{:.3f}"
-            )
+            # The roof is the best of all rows, the rival's included. So the search is judged by itself, and
+            # may trail by the rerun noise.
+            searched = _ratio(tflops.get(f"bf16_tuned_{regime}"), rival)
+            yield Result(f"its searched shape / {shape}, {regime}", searched, "{:.3f}", least_searched)
 
 
 def _print_table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
@@ -230,7 +238,7 @@ def _print_table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
 
 def show(report: RunReport, measured: Mapping[Step, Timing | str]) -> bool:
     """Print the tables as Markdown. Whether every step ran, and no target was missed."""
-    outcomes = {**stored_timings(report), **measured}
+    outcomes = {**stored_outcomes(report), **measured}
     timings = {step: outcome for step, outcome in outcomes.items() if isinstance(outcome, Timing)}
     results = [*decode_results(report, timings), *roof_results(report)]
     print(f"## {report.run}: {report.manifest.device.name}\n")

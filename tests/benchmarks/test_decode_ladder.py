@@ -1,5 +1,6 @@
 import importlib.util
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,53 @@ def test_without_parts_it_reads_the_run_alone(run, capsys):
     text = capsys.readouterr().out
     assert _cells(text, "8B_fused_b1_")[-1] == "run card"
     assert _cells(text, "torch.compile")[0] == "not measured"
+
+
+def _fused_ends_as(status):
+    def edit(row):
+        if row.case != "Llama-3.1-8B_fused_b1_c256":
+            return row
+        return replace(row, status=status, reason=f"planted {status}", seconds=None)
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("planting", "reason"),
+    [
+        ({"wrong": ["model_decode:*8B_fused_b1_*"]}, "its result did not pass the check"),
+        ({"edit": _fused_ends_as("crash")}, "planted crash"),
+    ],
+)
+def test_a_step_that_failed_in_the_run_fails(tmp_path, capsys, planting, reason):
+    run = plant_run(tmp_path / "card", benchmarks=("model_decode",), **planting)
+    assert ladder.main([str(run.folder), "--parts"]) == 1
+    text = capsys.readouterr().out
+    assert f"8B_fused_b1_c256 failed: {reason} (run card)" in text
+    assert "MISSED" not in text
+
+
+def test_a_step_that_the_card_cannot_run_is_no_failure(tmp_path, capsys):
+    run = plant_run(tmp_path / "card", benchmarks=("model_decode",), edit=_fused_ends_as("unsupported"))
+    assert ladder.main([str(run.folder), "--parts"]) == 0
+    assert _cells(capsys.readouterr().out, "8B, batch 1: weights")[0] == "not measured"
+
+
+@pytest.mark.parametrize(("slowdown", "verdict"), [(1, "met"), (1.2, "MISSED")])
+def test_a_poor_search_misses_although_the_roof_holds(tmp_path, capsys, slowdown, verdict):
+    run = plant_run(tmp_path / "card", benchmarks=("gemm_peak",), slowdown={"gemm_peak:*tuned*": slowdown})
+    assert ladder.main([str(run.folder), "--parts"]) == (verdict == "MISSED")
+    text = capsys.readouterr().out
+    assert _cells(text, "burst roof / n8192")[-1] == "met"
+    assert _cells(text, "searched shape / n8192, burst")[-1] == verdict
+
+
+def test_the_pin_rate_is_that_of_the_cards_bus(tmp_path, capsys):
+    facts = {"memory_bus_bits": 4096, "max_memory_clock_mhz": 4000}  # 4096 GB/s
+    run = plant_run(tmp_path / "card", benchmarks=("bandwidth",), facts=facts, bandwidth_gbs=3072)
+    assert ladder.main([str(run.folder), "--parts"]) == 1
+    share, _, verdict = _cells(capsys.readouterr().out, "pin rate")
+    assert (float(share.rstrip("%")), verdict) == (pytest.approx(75, abs=0.5), "MISSED")
 
 
 def _on_fake_device(monkeypatch, tmp_path, **truth):
