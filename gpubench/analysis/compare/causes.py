@@ -233,7 +233,7 @@ class Pair:
             return "software stack", f"the same model of device, with {stack}"
         return None
 
-    def _no_cause(self, row: Row) -> Explanation:
+    def _no_cause(self, old: Row, row: Row) -> Explanation:
         floor = floor_of(row, self._roofs[1])
         if floor and floor.limit == "launch" and not self._stack(row.benchmark):
             return "unexplained", "at the roofs its work would take less than a launch, so none sets its time"
@@ -241,6 +241,12 @@ class Pair:
             both = f"both the {'card' if self.same_model else 'device'} and the software differ ({stack})"
             return "unexplained", f"no roof accounts for it, and {both}"
         card = "; it is another card of the same model" if self.same_model and not self.same_card else ""
+        if row.timer == "sustained":
+            # Its `expected` may match all the same, since such rows set the sustained roof.
+            missing = (
+                f"such rows set the sustained roof, so it is no cause, and no clock accounts for it{card}"
+            )
+            return "unexplained", "; ".join([missing, *_clocks(old, row), *self._caps(old, row)])
         return "unexplained", f"no roof, clock or change of software accounts for it{card}"
 
     def _by_threads(self) -> Explanation | None:
@@ -277,5 +283,5 @@ class Pair:
             or self._by_caches(new)
             or stack
             or self._by_cap(old, new, speedup)
-            or self._no_cause(new)
+            or self._no_cause(old, new)
         )

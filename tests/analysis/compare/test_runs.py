@@ -81,6 +81,8 @@ def test_under_a_cap_a_rate_may_follow_the_clock_in_part_but_not_oppose_it(clock
     )
     row = against_h100(faster)[1]["gemm_peak:bf16_n8192_sustained"]
     assert (row.verdict, row.cause) == ("faster", cause)
+    assert f"the clock held {clock_mhz} MHz against 1365" in row.reason
+    assert ("such rows set the sustained roof" in row.reason) == (cause == "unexplained")
 
 
 @pytest.mark.parametrize(
