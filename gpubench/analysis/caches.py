@@ -10,7 +10,6 @@ from gpubench.analysis.results import CacheTier, Row
 from gpubench.store.manifest import DeviceFacts
 
 # The rates of one plateau lie within this factor, and a tier is at least this much faster than the next.
-# An H200's L2 is only about 1.3 times as fast as its memory.
 TIER_STEP = 1.15
 # A plateau spans at least a doubling of the size (less rounding); a shorter one is part of a slope.
 MIN_SPAN = 1.9
