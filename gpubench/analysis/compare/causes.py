@@ -91,11 +91,6 @@ def _accounts_for(speedup: float, *bounds: float) -> bool:
     return abs(change - min(max(change, min(logs)), max(logs))) <= UNEXPLAINED_SHARE * abs(change)
 
 
-def _clocks(old: Row, new: Row) -> list[str]:
-    known = old.sm_clock_mhz and new.sm_clock_mhz
-    return [f"the clock held {new.sm_clock_mhz:.0f} MHz against {old.sm_clock_mhz:.0f}"] if known else []
-
-
 def _named(first: Floor, second: Floor) -> str:
     """The roof of two floors. A case near the ridge can lie under another roof in each run."""
     if first.roof == second.roof:
@@ -165,7 +160,7 @@ class Pair:
         capped = new.timer == "sustained" and self._caps(old, new)
         if not _accounts_for(speedup, whole, whole**MIN_SHARE_OF_GAIN if capped else whole):
             return None
-        return "held clock or power cap", "; ".join([*_clocks(old, new), *self._caps(old, new)])
+        return "held clock or power cap", "; ".join(self._clock_evidence(old, new))
 
     def _caps(self, old: Row, new: Row) -> list[str]:
         caps = [
@@ -175,6 +170,11 @@ class Pair:
         ]
         return caps + [str(change) for change in self.changes if caps and change.kind == "power"]
 
+    def _clock_evidence(self, old: Row, new: Row) -> list[str]:
+        known = old.sm_clock_mhz and new.sm_clock_mhz
+        held = [f"the clock held {new.sm_clock_mhz:.0f} MHz against {old.sm_clock_mhz:.0f}"] if known else []
+        return held + self._caps(old, new)
+
     def _by_cap(self, old: Row, new: Row, speedup: float) -> Explanation | None:
         """The slower of the two was throttled, where no roof and no software explains the difference."""
         slower, faster = (old, new) if speedup > 1 else (new, old)
@@ -183,7 +183,7 @@ class Pair:
         # A reason lingers from the case before. It counts only if the clock did not stay as high.
         if slower.sm_clock_mhz and faster.sm_clock_mhz and slower.sm_clock_mhz >= faster.sm_clock_mhz:
             return None
-        return "held clock or power cap", "; ".join([*_clocks(old, new), *self._caps(old, new)])
+        return "held clock or power cap", "; ".join(self._clock_evidence(old, new))
 
     def _by_roof(self, old: Row, new: Row, speedup: float) -> Explanation | None:
         # A sustained roof is itself set by the power cap, so only the burst roof is evidence of compute.
@@ -233,20 +233,20 @@ class Pair:
             return "software stack", f"the same model of device, with {stack}"
         return None
 
-    def _no_cause(self, old: Row, row: Row) -> Explanation:
-        floor = floor_of(row, self._roofs[1])
-        if floor and floor.limit == "launch" and not self._stack(row.benchmark):
+    def _no_cause(self, old: Row, new: Row) -> Explanation:
+        floor, stack = floor_of(new, self._roofs[1]), self._stack(new.benchmark)
+        if floor and floor.limit == "launch" and not stack:
             return "unexplained", "at the roofs its work would take less than a launch, so none sets its time"
-        if stack := self._stack(row.benchmark):
+        if stack:
             both = f"both the {'card' if self.same_model else 'device'} and the software differ ({stack})"
             return "unexplained", f"no roof accounts for it, and {both}"
         card = "; it is another card of the same model" if self.same_model and not self.same_card else ""
-        if row.timer == "sustained":
+        if new.timer == "sustained":
             # Its `expected` may match all the same, since such rows set the sustained roof.
             missing = (
                 f"such rows set the sustained roof, so it is no cause, and no clock accounts for it{card}"
             )
-            return "unexplained", "; ".join([missing, *_clocks(old, row), *self._caps(old, row)])
+            return "unexplained", "; ".join([missing, *self._clock_evidence(old, new)])
         return "unexplained", f"no roof, clock or change of software accounts for it{card}"
 
     def _by_threads(self) -> Explanation | None:
