@@ -78,7 +78,11 @@ def test_it_compiles_with_all_of_the_kit(kit, tmp_path):
     support.assert_clean(support.pdflatex(tmp_path, EXAMPLE / "paper.tex"))
     recorded = (tmp_path / "paper.log").read_text().replace("\n", "")
     assert [name for name in kit.files if name.endswith(".tex") and name not in recorded] == []
-    bandwidth = support.macros(kit.files["macros.tex"])["h100/bandwidth"][0]
+    macros = support.macros(kit.files["macros.tex"])
+    bandwidth, count, mean = (
+        macros[key][0] for key in ("h100/bandwidth", "h200/speedup/count", "h200/speedup/geomean")
+    )
     text = support.pdf_text(tmp_path / "paper.pdf").replace(" ", "")
-    assert f"H100moves{bandwidth}GB/s" in text and re.search(r"meanover\d+casesis\d\.\d+", text)
+    assert f"H100moves{bandwidth}GB/s" in text and f"meanover{count}casesis{mean}" in text
+    assert re.fullmatch(r"\d+", count) and re.fullmatch(r"\d\.\d+", mean)
     assert support.fonts(tmp_path / "paper.pdf") == {("/Type0", True), ("/Type1", True)}
