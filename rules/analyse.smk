@@ -11,7 +11,7 @@ rule summarize:
     conda:
         "../environment.yml"
     params:
-        command=flow.script("summarize"),
+        command=flow.analysis_script("summarize"),
         runs=flow.run_folder,
     shell:
         "exec {params.command:q} {params.runs:q} 2> {log:q}"
@@ -30,7 +30,7 @@ rule fit_roofline:
     conda:
         "../environment.yml"
     params:
-        command=flow.script("fit_roofline"),
+        command=flow.analysis_script("fit_roofline"),
         runs=flow.run_folder,
     shell:
         "exec {params.command:q} {params.runs:q} 2> {log:q}"
@@ -50,7 +50,7 @@ rule fit_ridge:
     conda:
         "../environment.yml"
     params:
-        command=flow.script("fit_ridge"),
+        command=flow.analysis_script("fit_ridge"),
         runs=flow.run_folder,
     shell:
         "exec {params.command:q} {params.runs:q} 2> {log:q}"
@@ -93,7 +93,7 @@ rule run_report:
     conda:
         "../environment.yml"
     params:
-        command=flow.script("run_report"),
+        command=flow.analysis_script("run_report"),
         runs=flow.run_folder,
     shell:
         "exec {params.command:q} {params.runs:q} 2> {log:q}"

@@ -15,7 +15,7 @@ rule compare:
     conda:
         "../environment.yml"
     params:
-        command=flow.script("compare"),
+        command=flow.analysis_script("compare"),
         runs=flow.run_folders,
     shell:
         "exec {params.command:q} {params.runs:q} 2> {log:q}"
@@ -39,7 +39,7 @@ rule html:
     conda:
         "../environment.yml"
     params:
-        command=flow.script("report"),
+        command=flow.analysis_script("report"),
         runs=flow.run_folders,
     shell:
         "exec {params.command:q} {params.runs:q} 2> {log:q}"

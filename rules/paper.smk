@@ -24,7 +24,7 @@ rule paper:
     conda:
         "../environment.yml"
     params:
-        command=flow.script("paper"),
+        command=flow.analysis_script("paper"),
         runs=flow.run_folders,
     shell:
         "exec {params.command:q} {params.runs:q} 2> {log:q}"

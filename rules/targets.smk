@@ -12,7 +12,7 @@ rule report:
     conda:
         "../environment.yml"
     params:
-        command=flow.script("headline"),
+        command=flow.analysis_script("headline"),
         runs=flow.run_folders,
     shell:
         "exec {params.command:q} {params.runs:q} 2> {log:q}"

@@ -18,7 +18,7 @@ from gpubench.workflow.launch import finish_without_damaged_runs
 from gpubench.workflow.logs import file_time, job_errors
 from gpubench.workflow.markers import marker_path
 from gpubench.workflow.plan import job_environment, plan_targets, wants_measuring
-from gpubench.workflow.preloader import preloader
+from gpubench.workflow.preloader import ANALYSIS, MEASURING, preloader
 
 
 class Flow:
@@ -55,6 +55,10 @@ class Flow:
     def script(self, name: str) -> list[str]:
         return state.script_command(name)
 
+    def analysis_script(self, name: str) -> list[str]:
+        """The same, by way of the preloader."""
+        return [*state.script_command("analyse"), name]
+
     def check_executor(self) -> None:
         """Run here, a target would measure this machine. Without one, each job could get another card."""
         with plain_errors():
@@ -67,16 +71,20 @@ class Flow:
                 )
 
     def preload(self) -> None:
-        """Import torch once for all measuring jobs. A stack's jobs have a Python of their own."""
+        """Start the processes that import once for all jobs. A stack's jobs have a Python of their own."""
+        if sys.platform != "linux":
+            return
         due = [
             name
             for target in self.invocation.targets
             for name in target.own(self.invocation.benchmarks)
             if not target.allocation and not marker_path(target.name, name).exists()
         ]
-        if len(due) > 1 and sys.platform == "linux" and not self.settings.stacks:
-            with suppress(OSError):  # The jobs then import it themselves.
-                self._held.enter_context(preloader(state.script_command("preload")))
+        with suppress(OSError):  # The jobs then import by themselves.
+            if len(due) > 1 and not self.settings.stacks:
+                self._held.enter_context(preloader(MEASURING, state.script_command("preload")))
+            if self._workflow.cores == 1:  # A preloader runs one job at a time.
+                self._held.enter_context(preloader(ANALYSIS, state.script_command("preload_analysis")))
 
     def resource(self, name: str) -> Callable[[Any], str | int | None]:
         """What an allocation asks Slurm for."""

@@ -1,4 +1,4 @@
-"""One process that has imported torch, and runs each measuring job of an invocation in a fork of itself.
+"""A process that imports what an invocation's jobs of one kind need, and runs each in a fork of itself.
 
 That saves every job after the first seconds of imports. The rule's own process stands in for the fork: it
 lends it its output, ends as it ends, and takes it along if it is killed. Where no preloader answers, as under
@@ -16,17 +16,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection, wait
+from typing import Any
 
 from gpubench.measure.processes import die_with_parent, forked
 
-# Holds the socket's name in Linux's abstract namespace, which needs no file and leaves none behind.
-VARIABLE = "GPUBENCH_PRELOADER"
+# Each holds a socket's name in Linux's abstract namespace, which needs no file and leaves none behind.
+# There are two preloaders, so that analysis never has torch imported, nor measuring the plotting libraries.
+MEASURING = "GPUBENCH_PRELOADER"
+ANALYSIS = "GPUBENCH_ANALYSIS_PRELOADER"
 _READY = b"."
 _MESSAGE_BYTES = 2**16
 _OUTPUTS = (1, 2)
 _CREDENTIALS = struct.Struct("iII")  # a peer's process, user and group
 
-Job = Callable[[Sequence[str], float], None]  # takes the rule's arguments, and when its process began
+Job = Callable[..., None]  # takes the arguments of `hand_over`
 
 
 def _socket() -> socket.socket:
@@ -34,7 +37,7 @@ def _socket() -> socket.socket:
 
 
 @contextmanager
-def preloader(command: Sequence[str]) -> Iterator[None]:
+def preloader(variable: str, command: Sequence[str]) -> Iterator[None]:
     """Start `command`, which calls `serve`. Jobs that are started within find it."""
     with _socket() as listener:
         listener.bind("")  # The kernel picks a free name.
@@ -43,17 +46,20 @@ def preloader(command: Sequence[str]) -> Iterator[None]:
         process = subprocess.Popen(
             command, stdin=listener.fileno(), stderr=subprocess.DEVNULL, preexec_fn=die_with_parent
         )
-        os.environ[VARIABLE] = listener.getsockname()[1:].decode()
+        os.environ[variable] = listener.getsockname()[1:].decode()
     try:
         yield
     finally:
-        del os.environ[VARIABLE]
+        del os.environ[variable]
         process.kill()
         process.wait()
 
 
-def serve(job: Job) -> None:
-    """Run the jobs that are handed over on standard input's socket, one at a time."""
+def serve(job: Job, prepare: Job | None = None) -> None:
+    """Run the jobs that are handed over on standard input's socket, one at a time.
+
+    `prepare` gets a job's arguments before the fork, so what it imports stays for the later jobs.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C ends the stand-in, and so its fork.
     listener = socket.socket(fileno=os.dup(sys.stdin.fileno()))
     with open(os.devnull) as nothing:  # noqa: PTH123 - it is no path on every system
@@ -62,15 +68,19 @@ def serve(job: Job) -> None:
         with listener.accept()[0] as client, suppress(OSError):
             peer = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
             if _CREDENTIALS.unpack(peer)[1] == os.geteuid():  # Any user can reach such a socket.
-                _serve_one(job, client, listener)
+                _serve_one(job, prepare, client, listener)
 
 
-def _serve_one(job: Job, client: socket.socket, listener: socket.socket) -> None:
+def _serve_one(job: Job, prepare: Job | None, client: socket.socket, listener: socket.socket) -> None:
     client.send(_READY)
     message, outputs, _, _ = socket.recv_fds(client, _MESSAGE_BYTES, len(_OUTPUTS))
     try:
         if message:
-            with forked(partial(_enter, job, message, outputs, (client, listener))) as child:
+            arguments = json.loads(message)
+            if prepare:
+                with suppress(Exception):  # It fails again in the fork, which has a log for it.
+                    prepare(*arguments)
+            with forked(partial(_enter, partial(job, *arguments), outputs, (client, listener))) as child:
                 # The stand-in sends nothing more, so its socket stirs only when it has ended.
                 ended = client not in wait([client, child.process.sentinel])
                 if ended:
@@ -81,30 +91,28 @@ def _serve_one(job: Job, client: socket.socket, listener: socket.socket) -> None
             os.close(output)
 
 
-def _enter(
-    job: Job, message: bytes, outputs: Sequence[int], sockets: Sequence[socket.socket], pipe: Connection
-) -> None:
+def _enter(job: Job, outputs: Sequence[int], sockets: Sequence[socket.socket], pipe: Connection) -> None:
     for each in sockets:
         each.close()
     for output, number in zip(outputs, _OUTPUTS, strict=True):
         os.dup2(output, number)
         os.close(output)
-    job(*json.loads(message))
+    job()
 
 
-def hand_over(arguments: Sequence[str], began: float) -> None:
+def hand_over(variable: str, *arguments: Any) -> None:
     """Have the preloader do this process's job, and exit as that ends. Returns only if there is none."""
-    if VARIABLE not in os.environ:
+    if variable not in os.environ:
         return
     die_with_parent()
     with _socket() as server:
         try:
-            server.connect(f"\0{os.environ[VARIABLE]}")
+            server.connect(f"\0{os.environ[variable]}")
             if server.recv(len(_READY)) != _READY:
                 return
         except OSError:
             return
-        socket.send_fds(server, [json.dumps([list(arguments), began]).encode()], _OUTPUTS)
+        socket.send_fds(server, [json.dumps(arguments).encode()], _OUTPUTS)
         # With no answer the preloader was killed, and the fork with it.
         status = int(server.recv(_MESSAGE_BYTES) or -signal.SIGKILL)
     if status < 0:
