@@ -14,6 +14,7 @@ from gpubench.config.settings import Settings, load_settings, read_config, read_
 from gpubench.errors import UserError, plain_errors
 from gpubench.workflow import allocations
 from gpubench.workflow import invocation as state
+from gpubench.workflow.home_caches import matplotlib_variables
 from gpubench.workflow.launch import finish_without_damaged_runs
 from gpubench.workflow.logs import file_time, job_errors
 from gpubench.workflow.markers import marker_path
@@ -30,7 +31,7 @@ class Flow:
         self._settled = (
             os.environ.get(state.SETTLED_VARIABLE) == str(Path.cwd()) or not workflow.is_main_process
         )
-        os.environ.update(job_environment())
+        os.environ.update(job_environment() | matplotlib_variables())
         with plain_errors():
             for name in [] if self._settled else workflow.overwrite_configfiles:
                 read_config(Path(name))  # Snakemake's own reader lets a repeated key pass.

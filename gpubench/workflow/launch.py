@@ -16,25 +16,13 @@ from gpubench.measure.processes import die_with_parent
 from gpubench.store.runs import Run
 from gpubench.workflow import allocations, logs
 from gpubench.workflow import invocation as state
+from gpubench.workflow.home_caches import cache_variables
 from gpubench.workflow.plan import job_environment, plan_targets, wants_measuring
 
 LOG = paths.WORK / "snakemake.log"
 _SHOWN_LINES = 12
 # After Ctrl-C, which reaches Snakemake too, it gets this long to cancel its Slurm jobs.
 _CANCEL_S = 60
-
-
-def _cache_variables() -> dict[str, str]:
-    """Snakemake and Triton fail where they cannot write to the home folder, as in many containers."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111 - no error
-    if cache.is_absolute() and os.access(next(filter(os.path.exists, (cache, *cache.parents))), os.W_OK):
-        return {}
-    own = (paths.WORK / ".cache").absolute()
-    return {
-        "XDG_CACHE_HOME": str(own),
-        "TRITON_CACHE_DIR": os.environ.get("TRITON_CACHE_DIR", str(own / "triton")),
-        "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface")),  # Models stay where they are.
-    }
 
 
 def _snakemake(targets: Collection[str], keep_stdout: bool) -> bool:
@@ -48,7 +36,7 @@ def _snakemake(targets: Collection[str], keep_stdout: bool) -> bool:
             f"Submitting to Slurm: {', '.join(due)}. Progress is under {allocations.LOGS}/.", file=sys.stderr
         )
     environment = {**os.environ, **job_environment(), state.SETTLED_VARIABLE: str(Path.cwd())}
-    environment |= _cache_variables()
+    environment |= cache_variables()
     environment.pop("SNAKEMAKE_PROFILE", None)  # A site's default would send the jobs to other machines.
     with LOG.open("w") as log:
         snakemake = subprocess.Popen(

@@ -1,8 +1,8 @@
 """A process that imports what an invocation's jobs of one kind need, and runs each in a fork of itself.
 
 That saves every job after the first seconds of imports. The rule's own process stands in for the fork: it
-lends it its output, ends as it ends, and takes it along if it is killed. Where no preloader answers, as under
-Slurm, that process does the job itself.
+lends it its output, ends as it ends, and takes it along if it is killed. Where no preloader answers, as in a
+Slurm allocation, that process does the job itself.
 """
 
 import json
@@ -24,7 +24,7 @@ from gpubench.measure.processes import die_with_parent, forked
 # There are two preloaders, so that analysis never has torch imported, nor measuring the plotting libraries.
 MEASURING = "GPUBENCH_PRELOADER"
 ANALYSIS = "GPUBENCH_ANALYSIS_PRELOADER"
-_READY = b"."
+_TAKEN = b"."
 _MESSAGE_BYTES = 2**16
 _OUTPUTS = (1, 2)
 _CREDENTIALS = struct.Struct("iII")  # a peer's process, user and group
@@ -72,7 +72,6 @@ def serve(job: Job, prepare: Job | None = None) -> None:
 
 
 def _serve_one(job: Job, prepare: Job | None, client: socket.socket, listener: socket.socket) -> None:
-    client.send(_READY)
     message, outputs, _, _ = socket.recv_fds(client, _MESSAGE_BYTES, len(_OUTPUTS))
     try:
         if message:
@@ -80,6 +79,7 @@ def _serve_one(job: Job, prepare: Job | None, client: socket.socket, listener: s
             if prepare:
                 with suppress(Exception):  # It fails again in the fork, which has a log for it.
                     prepare(*arguments)
+            client.send(_TAKEN)
             with forked(partial(_enter, partial(job, *arguments), outputs, (client, listener))) as child:
                 # The stand-in sends nothing more, so its socket stirs only when it has ended.
                 ended = client not in wait([client, child.process.sentinel])
@@ -108,11 +108,11 @@ def hand_over(variable: str, *arguments: Any) -> None:
     with _socket() as server:
         try:
             server.connect(f"\0{os.environ[variable]}")
-            if server.recv(len(_READY)) != _READY:
-                return
+            socket.send_fds(server, [json.dumps(arguments).encode()], _OUTPUTS)
+            if server.recv(len(_TAKEN)) != _TAKEN:
+                return  # If an import crashed it, this process now shows how.
         except OSError:
             return
-        socket.send_fds(server, [json.dumps(arguments).encode()], _OUTPUTS)
         # With no answer the preloader was killed, and the fork with it.
         status = int(server.recv(_MESSAGE_BYTES) or -signal.SIGKILL)
     if status < 0:

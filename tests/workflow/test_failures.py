@@ -18,8 +18,12 @@ ALLOC = {"only": ["alloc"], "benchmarks": {"alloc": {"sizes_mb": [1, 2, 3]}}}
 # Stands for a fault in the analysis that only one run's data brings out.
 PLANTED_BUG = """
 import sys
-if sys.orig_argv[-1] == "results/raises" and sys.orig_argv[-3].endswith("summarize.py"):
-    sys.addaudithook(lambda event, given: event == "open" and str(given[0]).endswith(".parquet") and 1 / 0)
+
+def fail(event, given):
+    if event == "open" and sys.argv[0].endswith("summarize.py") and sys.argv[-1] == "results/raises":
+        return str(given[0]).endswith(".parquet") and 1 / 0
+
+sys.addaudithook(fail)
 """
 
 

@@ -155,11 +155,13 @@ def test_a_full_disk_is_named_and_loses_nothing(project, tmp_path):
     project.configure(run=None, runs=["old"])
     # 60 kB are left: enough to start, and too little for a figure.
     script = f"""{mount} && cp -r "$1"/. "$0" && cd "$0" || exit
-        mkdir home && mount -t tmpfs -o ro none home && export HOME="$0/home" && unset XDG_CACHE_HOME || exit
+        mkdir home && mount -t tmpfs -o ro none home && export HOME="$0/home" || exit
+        unset XDG_CACHE_HOME XDG_CONFIG_HOME MPLCONFIGDIR
         head -c $((($(df -k --output=avail . | tail -1) - 60) * 1024)) /dev/zero > filler
         "$2" -m gpubench figures --configfile "my config.yaml"; echo "full: $?"
         rm filler
         "$2" -m gpubench figures --configfile "my config.yaml"; echo "freed: $?"
+        ls work/.cache/matplotlib
         cp -r results/. "$1/results"
     """
     done = subprocess.run(
@@ -170,6 +172,7 @@ def test_a_full_disk_is_named_and_loses_nothing(project, tmp_path):
         timeout=TIMEOUT_S,
     )
     assert "full: 2" in done.stdout and "freed: 0" in done.stdout, done.stderr
+    assert "fontlist" in done.stdout
     assert "No space left on device. Free some space" in done.stderr and "Traceback" not in done.stderr
     assert before.items() <= contents(stored.folder).items()
     assert (project.folder / "results" / "report.html").is_file()

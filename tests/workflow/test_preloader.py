@@ -67,18 +67,22 @@ def test_a_job_that_finds_no_preloader_measures_by_itself(project):
     project.snakemake(MARKERS[0]).expect(0, "2 ok")
 
 
-# Writes a line for each analysis script that runs: its name, its parent, and whether torch is imported.
+# Writes a line for each analysis script that runs: its name, its process and parent, and what it finds ready.
 WATCH_SCRIPTS = """
-import os, sys, time
+import os, signal, sys, time
 
 def watch(event, arguments):
     name = getattr(arguments[0], "co_filename", "") if event == "exec" else ""
     script = os.path.basename(name).removesuffix(".py")
     if os.path.basename(os.path.dirname(name)) == "scripts" and script in {scripts!r}:
         with open({journal!r}, "a") as journal:
-            print(script, os.getpid(), os.getppid(), "torch" in sys.modules, file=journal)
+            imported = "+".join(sorted({{"pandas", "torch"}} & sys.modules.keys())) or "nothing"
+            threads = os.environ.get("OMP_NUM_THREADS")
+            print(script, os.getpid(), os.getppid(), f"{{imported}},{{threads}}", file=journal)
         if script == os.environ.get("HANG_IN"):
             time.sleep(600)
+    if event == "import" and arguments[0] == os.environ.get("CRASH_IN"):
+        os.kill(os.getpid(), signal.SIGILL)
 
 sys.addaudithook(watch)
 """
@@ -87,7 +91,7 @@ ANALYSIS_SCRIPTS = ["summarize", "fit_roofline", "fit_ridge", "run_report", "com
 
 @pytest.fixture
 def analysed(project, tmp_path):
-    """Gives (script, process, parent, has torch) for each analysis script that has started."""
+    """Gives (script, process, parent, "libraries,threads") for each analysis script that has started."""
     journal = tmp_path / "scripts run"
     journal.touch()
     (tmp_path / "sitecustomize.py").write_text(
@@ -100,13 +104,13 @@ def analysed(project, tmp_path):
 def test_analysis_jobs_are_forks_without_torch_and_write_what_lone_jobs_write(project, analysed):
     process = project.start_snakemake("report")
     ended(process).expect(0, "Report on")
-    scripts, processes, parents, torches = zip(*analysed(), strict=True)
+    scripts, processes, parents, found = zip(*analysed(), strict=True)
     assert list(scripts) == ANALYSIS_SCRIPTS
     assert len(set(processes)) == len(scripts)
     (preloader,) = map(int, set(parents))
     assert preloader != process.pid
     assert not is_running(preloader)
-    assert set(torches) == {"False"}
+    assert set(found) == {"pandas,1"}
 
     before = contents(project.folder / "results")
     process = project.start_snakemake("figures", "--forceall", "--cores", "2")
@@ -129,3 +133,8 @@ def test_an_analysis_job_ends_with_the_workflow(project, analysed, ending):
         process.kill()
         ended(process)
     wait_for(lambda: not any(is_running(each.pid) for each in below))
+
+
+def test_an_import_that_crashes_the_preloader_is_named_as_that_crash(project, analysed):
+    project.variables["CRASH_IN"] = "matplotlib"
+    project.gpubench().expect(2, "killed by SIGILL")
