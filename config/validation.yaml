@@ -5,7 +5,6 @@
 #   python benchmarks/prediction_error.py validation
 
 only: [bandwidth, operators, model_decode, model_prefill]
-passes: 2  # half of the standard preset's, to save time
 
 benchmarks:
   model_decode:
