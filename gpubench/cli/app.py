@@ -1,5 +1,6 @@
 """`gpubench`: the main job, and a sub-command for each module in `commands`."""
 
+import os
 import pkgutil
 from importlib import import_module
 
@@ -7,6 +8,7 @@ import typer
 
 from gpubench.cli import commands, measure
 from gpubench.errors import EXIT_INTERRUPTED, plain_errors
+from gpubench.workflow.home_caches import matplotlib_variables
 
 
 def build_app() -> typer.Typer:
@@ -19,6 +21,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    os.environ.update(matplotlib_variables())
     with plain_errors():
         try:
             build_app()(prog_name="gpubench")

@@ -162,6 +162,7 @@ def test_a_full_disk_is_named_and_loses_nothing(project, tmp_path):
         rm filler
         "$2" -m gpubench figures --configfile "my config.yaml"; echo "freed: $?"
         ls work/.cache/matplotlib
+        "$2" -m gpubench history; echo "history: $?"
         cp -r results/. "$1/results"
     """
     done = subprocess.run(
@@ -172,7 +173,8 @@ def test_a_full_disk_is_named_and_loses_nothing(project, tmp_path):
         timeout=TIMEOUT_S,
     )
     assert "full: 2" in done.stdout and "freed: 0" in done.stdout, done.stderr
-    assert "fontlist" in done.stdout
+    assert "fontlist" in done.stdout and "history: 0" in done.stdout
+    assert "temporary cache" not in done.stderr
     assert "No space left on device. Free some space" in done.stderr and "Traceback" not in done.stderr
     assert before.items() <= contents(stored.folder).items()
     assert (project.folder / "results" / "report.html").is_file()
