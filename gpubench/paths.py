@@ -11,3 +11,7 @@ SHIPPED_RUNS = ("h100", "h200")
 
 RESULTS = Path("results")
 WORK = Path("work")
+
+
+def script(name: str) -> Path:
+    return ROOT / "scripts" / f"{name}.py"

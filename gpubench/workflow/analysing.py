@@ -4,22 +4,17 @@ import ast
 import runpy
 import sys
 from importlib import import_module
-from pathlib import Path
 
 from gpubench import paths
 
 
-def script_path(name: str) -> Path:
-    return paths.ROOT / "scripts" / f"{name}.py"
-
-
 def import_for(settings: str, script: str, *runs: str) -> None:
     """Import the modules that a script takes names from, and run nothing of it."""
-    for statement in ast.parse(script_path(script).read_bytes()).body:
+    for statement in ast.parse(paths.script(script).read_bytes()).body:
         if isinstance(statement, ast.ImportFrom) and statement.module:
             import_module(statement.module)
 
 
 def analysis_job(settings: str, script: str, *runs: str) -> None:
     sys.argv[1:] = [settings, *runs]
-    runpy.run_path(str(script_path(script)), run_name="__main__")
+    runpy.run_path(str(paths.script(script)), run_name="__main__")

@@ -62,7 +62,7 @@ def read_invocation() -> Invocation:
 
 def script_command(name: str) -> list[str]:
     """The start of a rule's command. `-P` keeps scripts/ off the import path."""
-    return [sys.executable, "-P", str(paths.ROOT / "scripts" / f"{name}.py"), str(SETTINGS_FILE)]
+    return [sys.executable, "-P", str(paths.script(name)), str(SETTINGS_FILE)]
 
 
 def evidence_marker(run: str) -> Path:

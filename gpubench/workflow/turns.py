@@ -26,7 +26,7 @@ def measure_in_turns(settings: Settings, target: Target, benchmark: str) -> None
                     filter(None, [folder, environment.get("PYTHONPATH")])
                 )
                 script = [
-                    str(paths.ROOT / "scripts" / "measure.py"),
+                    str(paths.script("measure")),
                     str(SETTINGS_FILE),
                     target.name,
                     benchmark,
