@@ -214,10 +214,10 @@ def decode_results(report: RunReport, timings: Mapping[Step, Timing]) -> Iterato
     yield Result(f"fused prediction: median error of {len(errors)} steps", median, "{:.1%}", most=0.05)
 
 
-def roof_results(report: RunReport) -> Iterator[Result]:
+def roof_results(report: RunReport, settings: Settings) -> Iterator[Result]:
     roofs, facts = report.roofline, report.manifest.device
     pin_gbs = pin_rate_gbs(facts, find_card(facts, []))
-    least_searched = 1 - load_settings().noise.device_percent / 100
+    least_searched = 1 - settings.noise.device_percent / 100
     yield Result("bandwidth roof / pin rate", _ratio(roofs.bandwidth_gbs, pin_gbs), "{:.1%}", 0.95)
     tflops = {row.case: row.value for row in report.rows if row.benchmark == "gemm_peak" and row.correct}
     for regime, roof in (("burst", roofs.peak_tflops), ("sustained", roofs.sustained_tflops)):
@@ -236,11 +236,11 @@ def _print_table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
     print()
 
 
-def show(report: RunReport, measured: Mapping[Step, Timing | str]) -> bool:
+def show(report: RunReport, measured: Mapping[Step, Timing | str], settings: Settings) -> bool:
     """Print the tables as Markdown. Whether every step ran, and no target was missed."""
     outcomes = {**stored_outcomes(report), **measured}
     timings = {step: outcome for step, outcome in outcomes.items() if isinstance(outcome, Timing)}
-    results = [*decode_results(report, timings), *roof_results(report)]
+    results = [*decode_results(report, timings), *roof_results(report, settings)]
     print(f"## {report.run}: {report.manifest.device.name}\n")
     steps = [
         (step.case, f"{1e3 * t.seconds:.3f}", ", ".join(f"{1e3 * s:.3f}" for s in t.pass_medians_s), t.source)
@@ -266,7 +266,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         settings = load_settings({"device": arguments.device})
         report = analyse(open_run(arguments.run), settings)
         measured = measure(arguments.parts, arguments.passes, report, settings) if arguments.parts else {}
-        return 0 if show(report, measured) else EXIT_FAILED
+        return 0 if show(report, measured, settings) else EXIT_FAILED
 
 
 if __name__ == "__main__":

@@ -27,13 +27,14 @@ def _cells(text, quantity):
 
 @pytest.mark.parametrize(("share", "verdict"), [(0.81, "met"), (0.79, "MISSED")])
 def test_judges_a_planted_share_of_the_read_roof(run, capsys, share, verdict):
-    report = ladder.analyse(run, ladder.load_settings())
+    settings = ladder.load_settings()
+    report = ladder.analyse(run, settings)
     seconds = 15e9 / (share * report.roofline.read_gbs * 1e9)
     measured = {
         ladder.Step(ladder.LARGE, "fused", 1): ladder.Timing(seconds, [seconds], 15e9, "now"),
         ladder.Step(ladder.LARGE, "compile", 1): ladder.Timing(1.15 * seconds, [1.15 * seconds], 15e9, "now"),
     }
-    passed = ladder.show(report, measured)
+    passed = ladder.show(report, measured, settings)
     text = capsys.readouterr().out
     assert _cells(text, "8B, batch 1: weights") == [f"{share:.1%}", "at least 80.0%", verdict]
     assert _cells(text, "torch.compile") == ["1.15x", "at least 1.10x", "met"]
