@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import torch
 
+from gpubench.analysis.compare.speedup import noise_of
 from gpubench.analysis.datasheet import find_card, pin_rate_gbs
 from gpubench.analysis.results import RunReport
 from gpubench.benchmarks import model_decode
@@ -217,7 +218,7 @@ def decode_results(report: RunReport, timings: Mapping[Step, Timing]) -> Iterato
 def roof_results(report: RunReport, settings: Settings) -> Iterator[Result]:
     roofs, facts = report.roofline, report.manifest.device
     pin_gbs = pin_rate_gbs(facts, find_card(facts, []))
-    least_searched = 1 - settings.noise.device_percent / 100
+    least_searched = 1 - noise_of("device", settings.noise)
     yield Result("bandwidth roof / pin rate", _ratio(roofs.bandwidth_gbs, pin_gbs), "{:.1%}", 0.95)
     tflops = {row.case: row.value for row in report.rows if row.benchmark == "gemm_peak" and row.correct}
     for regime, roof in (("burst", roofs.peak_tflops), ("sustained", roofs.sustained_tflops)):

@@ -30,7 +30,7 @@ def run_scripts(run):
     settings = run.folder.parent / "settings.json"
     settings.write_text(SETTINGS.model_dump_json())
     names = ("summarize", "fit_roofline", "fit_ridge", "run_report")
-    scripts = [paths.ROOT / "scripts" / f"{name}.py" for name in names]
+    scripts = [paths.script(name) for name in names]
     subprocess.run([sys.executable, "-c", RUN_SCRIPTS, settings, run.folder, *scripts], check=True)
 
 

@@ -126,7 +126,7 @@ def test_the_rule_writes_the_comparison(gpubench, monkeypatch):
         report = rows_and_roofs(run, settings)
         artifacts.write_json(run.folder / "report.json", report, report.manifest)
     monkeypatch.setattr(sys, "argv", ["compare.py", "settings.json", "results/c", "results/b"])
-    runpy.run_path(str(paths.ROOT / "scripts" / "compare.py"))
+    runpy.run_path(str(paths.script("compare")))
     comparison = artifacts.read_json(Path("results/comparison.json"), Comparison)
     assert (comparison.baseline, comparison.summaries[0].same) == ("c", 7)
 
