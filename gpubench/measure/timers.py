@@ -69,8 +69,8 @@ class Timer:
 
     def time(self, case: Case, workload: Workload, repetitions: int) -> Timed:
         with no_collection():
-            self._device.wait_until_quiet()
             repetition = self._warm_up(case, workload)
+            self._device.wait_until_quiet()  # Only now: a capture releases memory too.
             if case.timing == "sustained":
                 self._soak(repetition, case.soak_s)
             else:

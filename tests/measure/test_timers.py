@@ -50,6 +50,19 @@ def test_a_slow_first_call_is_not_timed(device):
     assert (timed.clock, timed.calls) == ("graph", 50)
 
 
+def test_memory_that_a_capture_releases_is_cleared_before_the_timing(device, monkeypatch):
+    quiet_at = [0.0]
+
+    def capture(run):
+        quiet_at[0] = device.clock + 0.2
+        return run
+
+    monkeypatch.setattr(device, "capture", capture)
+    monkeypatch.setattr(device, "wait_until_quiet", lambda: device.rest(max(0, quiet_at[0] - device.clock)))
+    timed = run(device, lambda: device.spend(3.4e-4 if device.clock < quiet_at[0] else 3e-4))
+    assert seconds(timed) == pytest.approx([3e-4] * 5)
+
+
 @pytest.mark.parametrize("cold", [[1e-4], [1e-3, 1e-4]])
 def test_a_cold_trial_does_not_leave_the_events_cost_to_a_few_calls(device, monkeypatch, cold):
     bare, costs = device.device_seconds, iter([5.0, *cold])
