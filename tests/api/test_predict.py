@@ -16,6 +16,7 @@ from gpubench.report.terminal.prediction import prediction_text
 from tests.support import planted_curves
 from tests.support.planted import plant_run
 from tests.support.planted_models import ROOFS, TINY, TINY_MOE, plant_curved_run, write_config
+from tests.support.real_runs import STORED
 
 # Llama-3.1-8B with two layers: quick to trace, and as wide as a real model.
 WIDE = {**resolve("Llama-3.1-8B").document, "num_hidden_layers": 2}
@@ -286,7 +287,7 @@ def test_cost_is_ranked_within_the_curves(run, tmp_path):
 def test_an_unsteady_host_has_eager_times_only_on_request_and_no_rank_in_them(tmp_path):
     def ask(**options):
         model = write_config(tmp_path / "m.json", WIDE)
-        return gpubench.predict(model, "h200", batch=1, context=16, max_ms_per_token=1000, **options)
+        return gpubench.predict(model, STORED / "h200", batch=1, context=16, max_ms_per_token=1000, **options)
 
     usual, asked = ask(), ask(mode="eager")
     assert {step.mode for step in (*usual.predictions, *usual.prefill)} == set(MODES) - {"eager"}

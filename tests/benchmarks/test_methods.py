@@ -15,6 +15,7 @@ from gpubench.store.runs import open_run
 from gpubench.workflow.measuring.cases import declare
 from gpubench.workflow.requests import Request, requests
 from tests.support.fake_device import FakeDevice, Truth
+from tests.support.real_runs import SHIPPED, STORED, VALIDATION, named
 
 FILES = {
     "bench.py": "from math import floor\nfrom pkg import _tools as tools\n"
@@ -87,11 +88,7 @@ def test_undeclared_code_is_a_new_method_until_it_is_declared_the_same(tmp_path,
     assert methods.method_of("alloc") == new
 
 
-@pytest.mark.parametrize(
-    "folder",
-    [*paths.SHIPPED.glob("h?00"), *(paths.ROOT / "benchmarks/runs").iterdir()],
-    ids=lambda path: path.name,
-)
+@pytest.mark.parametrize("folder", [*SHIPPED, *VALIDATION], ids=named)
 def test_shipped_runs_have_the_declared_methods(folder):
     run, declared = open_run(folder), json.loads(Path(methods._FILE).read_text())
     for name in run.benchmarks():
@@ -99,7 +96,7 @@ def test_shipped_runs_have_the_declared_methods(folder):
 
 
 def test_compare_blames_another_method_and_not_another_layout():
-    run = open_run(paths.SHIPPED / "h100")
+    run = open_run(STORED / "h100")
     stored = run.series("alloc").asked_plan()
 
     def changes(method):
@@ -114,8 +111,13 @@ def test_compare_blames_another_method_and_not_another_layout():
 
 
 @pytest.mark.parametrize("name", ["gemm_sweep", "h2d", "launch_overhead", "alloc", "attention"])
-def test_a_job_goes_on_with_the_passes_of_a_shipped_run_unless_the_method_is_new(name, monkeypatch):
-    series, settings = open_run(paths.SHIPPED / "h100").series(name), load_settings({"only": [name]})
+@pytest.mark.parametrize("folder", [STORED / "h100", paths.SHIPPED / "h100"], ids=named)
+def test_a_job_goes_on_with_the_passes_of_a_real_run_unless_the_method_is_new(folder, name, monkeypatch):
+    series = open_run(folder).series(name)
+    stored = series.asked_plan()
+    # A shipped run has today's defaults.
+    then = {name: stored.settings} if folder.parent == STORED else {}
+    settings = load_settings({"only": [name], "benchmarks": then})
     info = FakeDevice(1, Truth()).describe().info
 
     def digest(method, version):
@@ -123,7 +125,6 @@ def test_a_job_goes_on_with_the_passes_of_a_shipped_run_unless_the_method_is_new
         monkeypatch.setattr("gpubench.workflow.measuring.cases.METHOD_VERSION", version)
         return declare(requests(settings)[0], settings, info, series)[0].digest
 
-    stored = series.asked_plan()
     assert digest(stored.method_name, stored.method_version) == series.digest()
     assert not series.has_files(digest("new", stored.method_version))
     assert not series.has_files(digest(stored.method_name, stored.method_version + 1))

@@ -6,7 +6,8 @@ import pytest
 
 from gpubench.compare import compare_runs
 from gpubench.report.terminal.comparison import print_comparison
-from tests.support.compared import SETTINGS, planted_report, shipped_report, timed_row, with_manifest
+from tests.support.compared import SETTINGS, planted_report, timed_row, with_manifest
+from tests.support.real_runs import stored_report
 
 MEASURED = ["bandwidth", "working_set", "launch_overhead"]
 # The planted H100 launches in 1.25 µs, and reads its memory at 3200 GB/s and its L2 of 24 MiB at 5500.
@@ -97,8 +98,8 @@ def test_the_memory_does_not_explain_a_kernel_whose_data_stays_in_the_cache():
     assert kernel(card("wide"), 2.0, 1.85, 2, "linear").cause == "bandwidth"
 
 
-def test_every_reason_of_the_shipped_runs_is_sentences_that_name_both_cards():
-    rows = compare_runs([shipped_report("h100"), shipped_report("h200")], SETTINGS).rows
+def test_every_reason_of_the_stored_runs_is_sentences_that_name_both_cards():
+    rows = compare_runs([stored_report("h100"), stored_report("h200")], SETTINGS).rows
     for reason in filter(None, (row.reason for row in rows)):
         assert reason[0].isupper() and reason.endswith(".") and "h100" in reason and "h200" in reason
         assert "baseline" not in reason and "None" not in reason

@@ -8,13 +8,13 @@ from gpubench.config.settings import load_settings
 from tests.support.compared import (
     SETTINGS,
     planted_report,
-    shipped_report,
     slowed_report,
     stock_report,
     with_manifest,
     with_source,
 )
 from tests.support.planted import Planted
+from tests.support.real_runs import stored_report
 
 ROOFS = ["bandwidth", "gemm_peak"]
 DECODE = "Llama-3.1-8B_{}_b1_c256"
@@ -276,8 +276,8 @@ def test_software_is_not_blamed_for_what_another_card_or_host_can_do(benchmark, 
     assert {(row.cause, "torch" in row.reason) for row in rows} == {(cause, True)}
 
 
-def test_the_shipped_runs_have_the_same_causes_either_way_round():
-    reports = [shipped_report("h100"), shipped_report("h200")]
+def test_the_stored_runs_have_the_same_causes_either_way_round():
+    reports = [stored_report("h100"), stored_report("h200")]
     there, back = (
         {(row.benchmark, row.case): row.cause for row in compare_runs(each, SETTINGS).rows}
         for each in (reports, reports[::-1])
@@ -319,8 +319,8 @@ def test_a_tiny_product_that_takes_many_launches_is_not_put_down_to_latency():
     assert row.cause == "unexplained" and "at most 11% of its roof" in row.reason
 
 
-def test_the_shipped_runs_differ_by_bandwidth_which_eager_decode_does_not_get():
-    comparison = compare_runs([shipped_report("h100"), shipped_report("h200")], SETTINGS)
+def test_the_stored_runs_differ_by_bandwidth_which_eager_decode_does_not_get():
+    comparison = compare_runs([stored_report("h100"), stored_report("h200")], SETTINGS)
     faster = [row for row in comparison.rows if row.verdict == "faster"]
     assert {row.cause for row in faster if row.benchmark in ("bandwidth", "working_set")} == {"bandwidth"}
     assert sum(row.cause == "unexplained" for row in faster) < len(faster) / 5
@@ -330,8 +330,8 @@ def test_the_shipped_runs_differ_by_bandwidth_which_eager_decode_does_not_get():
     assert not any(item.matters for item in comparison.manifest_diff if "OPENBLAS" in item.field)
 
 
-def test_the_shipped_runs_eager_steps_are_neither_the_same_nor_no_faster():
-    comparison = compare_runs([shipped_report("h100"), shipped_report("h200")], SETTINGS)
+def test_the_stored_runs_eager_steps_are_neither_the_same_nor_no_faster():
+    comparison = compare_runs([stored_report("h100"), stored_report("h200")], SETTINGS)
     (sentence,) = [each for each in comparison.findings if "eager" in each]
     assert "(inconclusive, 0.71x to 1.06x)" in sentence and "no faster" not in sentence
     rows = [row for row in comparison.rows if (row.expected or 0) > 1.4]
@@ -347,8 +347,8 @@ def test_roofs_whose_passes_spread_have_no_ratio():
     assert not any("x the memory bandwidth" in each for each in findings)
 
 
-def test_the_first_five_findings_of_the_shipped_runs_are_the_sound_ones():
-    comparison = compare_runs([shipped_report("h100"), shipped_report("h200")], SETTINGS)
+def test_the_first_five_findings_of_the_stored_runs_are_the_sound_ones():
+    comparison = compare_runs([stored_report("h100"), stored_report("h200")], SETTINGS)
     (fused,) = (row for row in comparison.rows if row.case == DECODE.format("fused"))
     roofs, decode, *rest = comparison.findings[:5]
     assert "x the memory bandwidth of h100" in roofs

@@ -19,6 +19,7 @@ from gpubench.store.runs import Run
 from tests.support import fake_device
 from tests.support.compared import timed_row
 from tests.support.project import TIMEOUT_S
+from tests.support.real_runs import STORED
 
 MODULE = """
 from gpubench.measure.api import Case
@@ -197,7 +198,7 @@ def test_what_states_no_origin_gets_one():
 
 
 def test_rows_have_the_origin_of_their_plan(monkeypatch):
-    run = Run(paths.SHIPPED / "h100")
+    run = Run(STORED / "h100")
     measurements = run.read(["alloc"])
     assert {row.origin for row in summarize_run(run, load_settings(), ["alloc"]).rows} == {"built-in"}
     measurements.manifest.plan.benchmarks[0] = measurements.manifest.plans["alloc"].model_copy(

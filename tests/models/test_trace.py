@@ -100,6 +100,6 @@ def test_python_calls_are_counted_above_the_operators_and_not_below():
 
 
 def test_python_calls_are_those_of_the_runs_release_whichever_is_installed():
-    """The shipped H100 run recorded 6,248 for this step."""
+    """The stored H100 run recorded 6,248 for this step."""
     trace = trace_decode(resolve("Llama-3.1-8B").config(), 1, 256, transformers_version="5.17.0")
     assert trace.python_calls == pytest.approx(6248, rel=0.03)

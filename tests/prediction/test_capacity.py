@@ -25,7 +25,7 @@ from gpubench.rerun.rebuilding import rebuild
 from gpubench.store.artifacts import read_manifests
 from gpubench.store.runs import Run, open_run
 from gpubench.workflow.capacity import capacity_of, checked
-from tests.support.compared import shipped_report
+from tests.support.real_runs import stored_report
 
 SMALL, LARGE = "Llama-3.1-8B", "Llama-3.1-70B"
 LENGTHS = {"input_tokens": 1024, "output_tokens": 256}
@@ -242,7 +242,7 @@ def test_what_the_results_state_is_used_and_never_overruled(tmp_path):
 
 
 def test_the_page_and_the_kit_ask_for_what_the_results_lack_and_then_draw_them(tmp_path):
-    reports = [shipped_report("h200"), rows_and_roofs(open_run(imported(tmp_path)), load_settings())]
+    reports = [stored_report("h200"), rows_and_roofs(open_run(imported(tmp_path)), load_settings())]
     asking = capacity_of(reports, load_settings({"capacity": {"models": []}}))
     (section,) = _serving(Material(Runs(reports, {}, load_settings().noise), None, {}, None, asking))
     assert not section.pictures and "capacity.deployments.mine" in section.empty
@@ -262,7 +262,7 @@ def test_the_page_and_the_kit_ask_for_what_the_results_lack_and_then_draw_them(t
 def test_a_rerun_lays_the_engines_results_over_the_new_run_of_their_card(tmp_path):
     own = {"models": [], "deployments": {"mine": {"model": LARGE, "gpus": 2}}}
     settings = load_settings({"capacity": own, "paper": {"contents": [DEPLOYMENTS]}})
-    reports = [shipped_report("h200"), analyse(open_run(imported(tmp_path, old=True)), settings)]
+    reports = [stored_report("h200"), analyse(open_run(imported(tmp_path, old=True)), settings)]
     kit = build_kit(reports, settings, capacity=capacity_of(reports, settings))
     (given := tmp_path / "given.png").write_bytes(kit.files["figures/deployments_page.png"])
     origin, run = open_origin(given, settings, tmp_path), Run(tmp_path / "new")
@@ -270,7 +270,7 @@ def test_a_rerun_lays_the_engines_results_over_the_new_run_of_their_card(tmp_pat
     new = reports[0].model_copy(update={"run": "new", "manifest": manifest})
     (file,) = rebuild(origin, origin.originals[0], run, new, tmp_path, settings).files
     assert {each.run for each in read_manifests(file)} == {"mine", "new"}
-    assert not rebuild(origin, origin.originals[0], run, shipped_report("h100"), tmp_path, settings).files
+    assert not rebuild(origin, origin.originals[0], run, stored_report("h100"), tmp_path, settings).files
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from gpubench.prediction.modes.base import Mode
 from gpubench.prediction.question import Question
 from gpubench.prediction.sizes import CacheLayer, ModelSizes, WeightGroup
 from gpubench.report.terminal.prediction import prediction_text
-from tests.support.compared import shipped_report
+from tests.support.real_runs import stored_report
 
 SIZES = ModelSizes("llama", (WeightGroup("dense", 10**9, True),), (CacheLayer(256, 1),), 1, 128, 512, 1000, 1)
 
@@ -35,7 +35,7 @@ class Planted(Mode):
 
 def test_a_new_mode_needs_only_its_class_and_its_entry(monkeypatch):
     monkeypatch.setitem(MODES, Planted.name, Planted())
-    report = shipped_report("h100")
+    report = stored_report("h100")
     question = Question.checked(batch=4, context=[256, 512], max_ms_per_token=1.5)
     question = question.model_copy(update={"mode": (Planted.name,)})
     model = SimpleNamespace(sizes=SIZES, decode=lambda *_: SimpleNamespace(operators=()))

@@ -28,6 +28,7 @@ from gpubench.report.targets import named_targets
 from gpubench.report.terminal.program_prediction import program_text
 from gpubench.store.manifest import DeviceFacts, Manifest, Software, Tool
 from tests.support import planted_curves, traces
+from tests.support.real_runs import STORED
 
 LAUNCH_S = 1e-6
 # How many times its roofline's time a curve takes on the made-up cards.
@@ -148,8 +149,9 @@ def test_a_call_follows_its_limiter(line, seconds, factor, curves):
 
 @pytest.mark.parametrize(("outputs", "seconds"), [(1024, 12.6e-6), (1000, 6e-6)])
 def test_the_band_holds_a_slow_kernel_that_one_card_alone_takes(outputs, seconds):
-    """In the shipped runs, this product with 1024 outputs takes 12.6 us on the H200 and 5.7 on the H100."""
-    h200, h100 = named_targets(["h200", "h100"], (), load_settings({}), benchmarks=_PROGRAM_BENCHMARKS)
+    """In the stored runs, this product with 1024 outputs takes 12.6 us on the H200 and 5.7 on the H100."""
+    runs = [STORED / "h200", STORED / "h100"]
+    h200, h100 = named_targets(runs, (), load_settings({}), benchmarks=_PROGRAM_BENCHMARKS)
     line = f"1 mm bf16[1,2048] bf16[2048,{outputs}|1,2048]"
     found = estimate(program(call(line, seconds)), h100, h200)
     assert found.kernel_low_s < 0.5 * seconds and found.kernel_high_s > seconds

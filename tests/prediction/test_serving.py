@@ -28,9 +28,9 @@ from gpubench.prediction.serving.link import link_of
 from gpubench.prediction.serving.step import experts_hit, fullest_group
 from gpubench.prediction.sizes import CacheLayer, Latent, Layout, ModelSizes, WeightGroup
 from gpubench.report.roofs import reference_targets
-from tests.support.compared import shipped_report
 from tests.support.planted_curves import row
 from tests.support.planted_models import TINY, TINY_MOE, write_config
+from tests.support.real_runs import stored_report
 
 SERVING, ENGINES = MODES["serving"], tuple(constants().engines)
 HEAD = WeightGroup("head", 5 * 10**8, False)
@@ -54,11 +54,18 @@ RECURRENT = replace(DENSE, cache=(), state_bytes=10**8, layout=Layout(32, 33, re
 def target(name):
     if name not in ("h100", "h200"):
         return Hardware.of_card(named_card(name))
-    report = shipped_report(name)
+    report = stored_report(name)
     return Hardware(report.manifest, report.rows, report.roofline, find_card(report.manifest.device))
 
 
-with_curves = cache(reference_targets)
+def with_curves(name):
+    return replace(target(name), rows=[*target(name).rows, *stored_report(f"{name}-curves").rows])
+
+
+@pytest.fixture
+def lent_by_the_stored_runs(monkeypatch):
+    lent = kernels.efficiencies([with_curves("h100"), with_curves("h200")])
+    monkeypatch.setattr(kernels, "_shipped", lambda: lent)
 
 
 def deploy(sizes=DENSE, on="h200", **asked):
@@ -214,26 +221,29 @@ def test_an_engine_chooses_the_cache_only_where_nobody_states_it():
 
 
 def test_a_shipped_cards_datasheet_predicts_as_its_run_does_in_a_wider_band():
-    shipped = kernels.efficiencies(with_curves())
-    assert json.loads(kernels.SHIPPED.read_text()) == shipped, "run python -m gpubench.report.roofs"
-    run, card = (serve(32, on=name, engine="vllm") for name in ("h100", "H100 SXM"))
+    shipped = reference_targets()
+    lent = kernels.efficiencies(shipped)
+    assert json.loads(kernels.SHIPPED.read_text()) == lent, "run python -m gpubench.report.roofs"
+    run, card = (serve(32, on=on, engine="vllm") for on in (shipped[0], "H100 SXM"))
     assert card.step_s == pytest.approx(run.step_s, rel=0.04)
     assert card.high_s / card.step_s > run.high_s / run.step_s
     assert card.max_concurrency == pytest.approx(run.max_concurrency, abs=1)
     assert card.notes and not run.notes
 
 
-def test_a_run_with_serving_curves_predicts_as_the_shipped_run_of_its_card_does():
+def test_a_run_predicts_with_serving_curves_as_it_does_without(lent_by_the_stored_runs):
     for asked, batch, prompt, output in random_questions(6, count=20):
         asked |= {"input_tokens": prompt, "output_tokens": output}
-        for whole in with_curves():
-            new, shipped = (serve(batch, **asked | {"on": on}).step_s for on in (whole, whole.name))
-            assert new == pytest.approx(shipped, rel=0.04)
+        for name in ("h100", "h200"):
+            whole, bare = (serve(batch, **asked | {"on": on}).step_s for on in (with_curves(name), name))
+            assert whole == pytest.approx(bare, rel=0.04)
 
 
-def test_a_librarys_curves_replace_what_is_lent_and_our_own_kernels_only_raise_a_rate():
+def test_a_librarys_curves_replace_what_is_lent_and_our_own_kernels_only_raise_a_rate(
+    lent_by_the_stored_runs,
+):
     def rates(slowed):
-        whole = with_curves()[1]
+        whole = with_curves("h200")
         rows = [
             each.model_copy(update={"median_s": slowed * each.median_s})
             if each.traits is SERVING_CURVES and each.params["bits"] < 16

@@ -2,8 +2,9 @@ import pytest
 
 from gpubench.prediction.curves import Curves
 from gpubench.prediction.rows import prediction_rows
-from tests.support.compared import shipped_report, timed_row
+from tests.support.compared import timed_row
 from tests.support.planted_curves import operator_rows
+from tests.support.real_runs import stored_report
 
 
 @pytest.mark.parametrize("name", ["launch_overhead", "model_decode", "gemm_sweep", "h2d", "operators", "own"])
@@ -20,7 +21,7 @@ def test_one_stray_row_among_steady_ones_is_not_the_host():
 
 @pytest.mark.parametrize(("run", "steady"), [("h100", True), ("h200", False)])
 def test_the_page_predicts_eager_steps_on_a_steady_host_alone(run, steady):
-    rows = prediction_rows(shipped_report(run))
+    rows = prediction_rows(stored_report(run))
     assert {row.mode for row in rows if row.predicted_tokens_per_s} == {"graph", "fused"} | (
         {"eager"} if steady else set()
     )

@@ -1,8 +1,7 @@
-"""The validated range is that of the stored real runs, and `predict` agrees with what they measured."""
+"""The validated range is that of the shipped runs, and `predict` agrees with what they measured."""
 
 from collections import Counter
 from itertools import product
-from pathlib import Path
 
 import pytest
 
@@ -15,15 +14,14 @@ from gpubench.prediction.modes import MODES
 from gpubench.prediction.modes.stock import PREFILL
 from gpubench.report.stages import rows_and_roofs
 from gpubench.store.runs import open_run
+from tests.support.real_runs import SHIPPED, VALIDATION
 
-ROOT = Path(__file__).parents[2]
 RANGES = {mode.name: mode.validated for mode in (*MODES.values(), PREFILL) if mode.validated}
-SHIPPED = [ROOT / "results" / name for name in ("h100", "h200")]
 
 
 @pytest.fixture(scope="module")
 def reports():
-    folders = [*SHIPPED, *(ROOT / "benchmarks" / "runs").iterdir()]
+    folders = [*SHIPPED, *VALIDATION]
     benchmarks = ["model_decode", "model_prefill"]
     return [rows_and_roofs(open_run(str(folder)), load_settings(), benchmarks) for folder in folders]
 
@@ -52,10 +50,13 @@ def test_a_config_alone_predicts_the_measured_steps_within_their_bands(reports):
     measured_s = {(report.run, row.case): row.median_s for report in reports for row in report.rows}
     prediction = gpubench.predict("Llama-3.2-1B", SHIPPED, context=256)
     steps = [step for step in prediction.predictions if step.mode not in ("floor", "serving")]
+    cards = {report.run: find_card(report.manifest.device).name for report in reports}
+    # So a card on which eager mode counts as validated must ship with a steady host.
     assert Counter((step.run, step.mode) for step in steps if not step.notes) == {
-        ("h100", "eager"): 3, ("h100", "graph"): 3, ("h100", "fused"): 3,
-        ("h200", "graph"): 3, ("h200", "fused"): 3,
-    }  # fmt: skip
+        (run.name, mode): 3
+        for run, mode in product(SHIPPED, ("eager", "graph", "fused"))
+        if cards[run.name] in RANGES[mode].cards
+    }
     for step in steps:
         case = f"Llama-3.2-1B_{step.mode}_b{step.batch}_c256"
         assert step.low_s < measured_s[step.run, case] < step.high_s

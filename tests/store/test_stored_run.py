@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from gpubench.base import paths
 from gpubench.report.stages import analyse
-from tests.support.compared import FORMAT_1, SETTINGS
+from tests.support.compared import SETTINGS
 from tests.support.figures_of import figures_of
+from tests.support.real_runs import FORMAT_1, STORED
 
 KNOWN_GBS = {"copy": 4293.3, "add": 4015.6, "read": 3940.6, "copy_triton": 4265.9, "read_triton": 4700.1}
 
@@ -24,10 +24,10 @@ def test_a_run_of_format_1_opens_whole_and_gives_its_figures():
 
 
 @pytest.mark.parametrize("name", ["h100", "h200"])
-def test_the_shipped_runs_give_the_figures_that_the_first_release_gave(name):
+def test_the_first_releases_runs_give_the_figures_that_it_gave(name):
     """The stored figures are `figures_of`, run on commit d6a3017."""
-    then = json.loads((FORMAT_1.folder.parent / f"{name}-figures.json").read_bytes())
-    now = figures_of(paths.SHIPPED / name)
+    then = json.loads((STORED / f"{name}-figures.json").read_bytes())
+    now = figures_of(STORED / name)
     if name == "h200":  # Its host was unsteady, so it no longer predicts what the host paces.
         eager = [key for key in then if key.startswith("predictions") and "_eager_" in key]
         assert eager

@@ -1,4 +1,4 @@
-"""Reports for the tests of comparisons, claims and histories. Shipped and stored runs are measurements."""
+"""Reports for the tests of comparisons, claims and histories."""
 
 import json
 import tempfile
@@ -8,15 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from gpubench.analysis.results import Row
-from gpubench.base import paths
 from gpubench.config.settings import load_settings
 from gpubench.report.stages import rows_and_roofs
-from gpubench.store.runs import Run
 from tests.support.planted import plant_run
+from tests.support.real_runs import FORMAT_1
 
 SETTINGS = load_settings()
-# An H200's `bandwidth` by method version 1, which slowed its `add` and `read`. Its files never change.
-FORMAT_1 = Run(Path(__file__).parents[1] / "stored" / "format1")
 
 
 def planted_report(run, **planting):
@@ -28,11 +25,6 @@ def planted_report(run, **planting):
 @cache
 def stock_report(like):
     return planted_report(like, like=like)
-
-
-@cache
-def shipped_report(name):
-    return rows_and_roofs(Run(paths.SHIPPED / name), SETTINGS)
 
 
 @cache

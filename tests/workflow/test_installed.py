@@ -75,6 +75,10 @@ def test_the_installed_workflow_is_the_one_that_ran(first, site):
     assert str(site / "gpubench" / "_workflow") in (first.folder / "work" / "snakemake.log").read_text()
 
 
+def test_the_only_runs_in_the_wheel_are_the_shipped_ones(site):
+    assert sorted(path.parent.name for path in site.rglob("manifest.json")) == list(paths.SHIPPED_RUNS)
+
+
 def test_the_cpu_is_measured_into_a_run_named_after_it(first):
     name = first.json("comparison.json")["runs"][-1]
     report = first.json(f"{name}/report.json")

@@ -12,6 +12,7 @@ from gpubench.workflow.invocation import Invocation
 from gpubench.workflow.opening import print_opening
 from gpubench.workflow.plan import Target
 from gpubench.workflow.progress import Course, finish_job, rough, write_course
+from tests.support.real_runs import STORED
 
 BENCHMARKS = ["bandwidth", "gemm_peak", "mine"]
 
@@ -104,7 +105,7 @@ def test_on_a_terminal_output_passes_whole_and_the_line_is_erased_at_the_end(inv
 @pytest.mark.parametrize(("device", "said"), [("auto", True), ("cpu", False)])
 def test_the_opening_says_why_the_cpu_stands_in(invocation, monkeypatch, capsys, device, said):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    manifest = Run(paths.SHIPPED / "h100").manifest()
+    manifest = Run(STORED / "h100").manifest()
     manifest = manifest.model_copy(update={"device": manifest.device.model_copy(update={"kind": "cpu"})})
     invocation = invocation.model_copy(update={"settings": load_settings({"device": device})})
     print_opening(

@@ -1,4 +1,4 @@
-"""The tags of the shipped runs, which rest on real counters."""
+"""The tags of the stored and the shipped runs, which rest on real counters."""
 
 import re
 import runpy
@@ -6,18 +6,12 @@ import runpy
 import pytest
 
 from gpubench.base import paths
-from gpubench.config.settings import load_settings
-from gpubench.report.stages import analyse, analyse_with_evidence
-from gpubench.store.runs import Run
-
-SHIPPED = [paths.ROOT / "results" / name for name in paths.SHIPPED_RUNS]
+from tests.support.real_runs import SHIPPED, STORED, named, whole_report
 
 
-@pytest.fixture(
-    scope="module", params=[each for each in SHIPPED if each.is_dir()], ids=lambda each: each.name
-)
+@pytest.fixture(params=[STORED / "h100", STORED / "h200", *SHIPPED], ids=named)
 def report(request):
-    return analyse(Run(request.param), load_settings())
+    return whole_report(request.param)[0]
 
 
 def test_every_row_has_a_tag(report):
@@ -42,6 +36,6 @@ def test_counters_find_the_known_limits(report, benchmark, case, tag):
 
 def test_the_docs_give_the_agreement_that_the_script_prints():
     agreement = runpy.run_path(str(paths.ROOT / "benchmarks" / "tag_agreement.py"))["agreement"]
-    _, evidence = analyse_with_evidence(Run(paths.ROOT / "results" / "h100"), load_settings())
+    _, evidence = whole_report(paths.SHIPPED / "h100")
     share = re.search(r"on (\d+ of \d+) profiled rows", agreement("h100", evidence))[1]
     assert f"without counters | {share} |" in (paths.ROOT / "docs" / "results.md").read_text()

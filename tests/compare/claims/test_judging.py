@@ -8,8 +8,9 @@ from gpubench.compare.claims.judging import verify
 from gpubench.compare.claims.model import Claim
 from gpubench.compare.claims.reading import read_claims
 from gpubench.compare.claims.writing import claims_of, claims_text
-from tests.support.compared import SETTINGS, planted_report, shipped_report, slowed_report, stock_report
+from tests.support.compared import SETTINGS, planted_report, slowed_report, stock_report
 from tests.support.planted import Planted
+from tests.support.real_runs import stored_report, whole_report
 
 FLASH = {
     "benchmark": "attention",
@@ -113,7 +114,7 @@ def test_there_is_no_estimate_without_a_datasheet_or_for_the_hosts_work():
     ],
 )
 def test_a_case_is_not_scaled_by_a_roof_that_does_not_limit_it(case, why):
-    claim = judge(shipped_report("h200"), device="H100", case=case)
+    claim = judge(stored_report("h200"), device="H100", case=case)
     assert claim.scaled is None and why in claim.reason
 
 
@@ -132,9 +133,9 @@ def test_whether_a_speedup_keeps_its_direction(value, kept):
 
 def test_the_example_holds_the_shipped_h100s_figures():
     claims = read_claims(paths.CONFIG / "claims.example.csv")
-    judged = verify(claims, shipped_report("h100"), SETTINGS, "example").claims
-    assert {claim.verdict for claim in judged} == {"holds"}
-    assert [claim.measured for claim in judged] == pytest.approx([claim.value for claim in claims], rel=1e-3)
+    found = verify(claims, whole_report(paths.SHIPPED / "h100")[0], SETTINGS, "example").claims
+    assert {claim.verdict for claim in found} == {"holds"}
+    assert [claim.measured for claim in found] == pytest.approx([claim.value for claim in claims], rel=1e-3)
     assert not verify(claims, stock_report("cpu"), SETTINGS, "example").judged
 
 

@@ -12,16 +12,15 @@ from gpubench.config.settings import load_settings
 from gpubench.report.figures import draw
 from gpubench.report.paper import build_kit, figures
 from gpubench.report.paper.legibility import flaw
-from gpubench.report.stages import analyse
-from gpubench.store.runs import Run
 from tests.support import paper
+from tests.support.real_runs import SHIPPED, STORED, whole_report
 
 EXAMPLE = paths.ROOT / "examples/paper"
 
 
 @pytest.fixture(scope="module")
 def reports():
-    return [analyse(Run(paths.ROOT / "results" / name), load_settings()) for name in ("h100", "h200")]
+    return [whole_report(folder)[0] for folder in SHIPPED]
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +82,10 @@ def test_a_figure_s_data_holds_its_roofs_and_ridges(kit, reports):
     assert [fit["flat_line"] / fit["rising_line"], fit["decode_ridge"]] == pytest.approx([ridge.batch] * 2)
 
 
-def test_tables_give_a_version_as_its_makers_do_and_zero_no_minus(kit):
+def test_tables_give_a_version_as_its_makers_do_and_zero_no_minus():
+    reports = [whole_report(STORED / name)[0] for name in ("h100", "h200")]
+    assert any(-5e-4 < row.error < 0 for report in reports for row in report.predictions if row.error)
+    kit = paper.kit_of(reports, contents=["disclosure", "predictions"])
     assert ["cuDNN", "9.19.0", "9.19.0"] in paper.cells(kit.files["tables/disclosure.tex"])
     errors = [row[-1] for row in paper.cells(kit.files["tables/predictions.tex"])[1:]]
     assert errors and r"\ensuremath{-}0.0" not in errors

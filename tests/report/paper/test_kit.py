@@ -10,9 +10,10 @@ from gpubench.base.errors import UserError
 from gpubench.report.tables.csv import csv_file
 from gpubench.store.artifacts import read_manifests
 from tests.support import paper as support
-from tests.support.compared import shipped_report, slowed_report, stock_report
+from tests.support.compared import slowed_report, stock_report
 from tests.support.paper import cells, csv_rows, kit_of, macros, needs_latex
 from tests.support.planted_reports import whole
+from tests.support.real_runs import stored_report
 
 RUN_LABELS = {"old": "<script> a_b & 50%", "new": r"$x$ Zoë \input{nothing}"}
 LABELS = {"mine": "=1+1 ours", "=1+1": "[*] #1 ~^", "bandwidth:copy": "@copy  $$"}
@@ -115,7 +116,7 @@ def test_captions_name_a_slowed_median_where_they_use_it():
 
 def test_tables_mark_a_listed_shape_as_tuned_and_never_the_square():
     cases = ["gemm_peak:bf16_n8192_burst", "gemm_peak:bf16_4224x3072x12288_burst"]
-    files = kit_of([shipped_report("h100")], contents=["results"], cases=cases).files
+    files = kit_of([stored_report("h100")], contents=["results"], cases=cases).files
     assert ["tuned shape" in row[-1] for row in cells(files["tables/results.tex"])[1:]] == [False, True]
 
 
