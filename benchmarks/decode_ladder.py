@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -37,10 +37,12 @@ from gpubench.store.raw import FAILED
 from gpubench.store.runs import open_run
 
 LARGE, SMALL = "Llama-3.1-8B", "Llama-3.2-1B"
-CONTEXT = 256
+CONTEXT, LONG_CONTEXT = 256, 8192
 REPETITIONS = 20
-# By a word of the card's name: the 8B step's least share of the read roof, and least gain on torch.compile.
-CARD_TARGETS = {"H100": (0.80, 1.1), "H200": (0.75, 1.2)}
+# By a word of the card's name: the least share of the read roof for LARGE and for SMALL, and the least gain
+# on torch.compile.
+CARD_TARGETS = {"H100": (0.92, 0.82, 1.1), "H200": (0.87, 0.73, 1.2)}
+LONG_SHARE = 0.85  # of weights and cache together
 # The best shapes that mamf-finder found on an H100. The standard preset measures them.
 RIVAL_SHAPES = {"burst": "4224x3072x12288", "sustained": "9984x5632x8192"}
 
@@ -49,14 +51,16 @@ class Step(NamedTuple):
     model: str
     mode: str
     batch: int
+    context: int = CONTEXT
 
     @property
     def case(self) -> str:
-        return f"{self.model}_{self.mode}_b{self.batch}_c{CONTEXT}"
+        return f"{self.model}_{self.mode}_b{self.batch}_c{self.context}"
 
 
 PARTS = {
     "fused": (Step(LARGE, "fused", 1), Step(LARGE, "fused", 64), Step(SMALL, "fused", 1)),
+    "long": (Step(LARGE, "fused", 1, LONG_CONTEXT), Step(LARGE, "fused", 32, LONG_CONTEXT)),
     "graph": (Step(LARGE, "graph", 1), Step(LARGE, "graph", 64)),
     "compile": (Step(LARGE, "compile", 1),),
 }
@@ -66,7 +70,7 @@ PARTS = {
 class Timing:
     seconds: float
     pass_medians_s: Sequence[float]
-    weight_bytes: float
+    details: Mapping[str, Any]  # with `weight_bytes` and `kv_bytes`
     source: str
 
 
@@ -125,7 +129,7 @@ def _case(step: Step, info: DeviceInfo) -> Case:
     mode = "graph" if step.mode == "compile" else step.mode
     settings = ModelDecodeSettings.model_validate(
         {"models": [step.model], "dtype": "bf16", "modes": [mode], "batches": [step.batch]}
-        | {"contexts": [CONTEXT], "energy": False}
+        | {"contexts": [step.context], "energy": False}
     )
     (case,) = model_decode.cases(settings, info)
     if step.mode != "compile":
@@ -146,8 +150,8 @@ def _time(step: Step, harness: Harness, passes: int) -> Timing | str:
         medians_s.append(statistics.median(sample.seconds for sample in outcome.timed.samples))
         print(f"{step.case}: {1e3 * medians_s[-1]:.3f} ms", file=sys.stderr, flush=True)
     (subject,) = subjects([step.model], "bf16", harness.info)
-    weight_bytes = subject.details(step.batch, step.batch, CONTEXT)["weight_bytes"]
-    return Timing(statistics.median(medians_s), medians_s, weight_bytes, "timed now")
+    details = subject.details(step.batch, step.batch, step.context)
+    return Timing(statistics.median(medians_s), medians_s, details, "timed now")
 
 
 def measure(
@@ -183,7 +187,7 @@ def stored_outcomes(report: RunReport) -> dict[Step, Timing | str]:
     }
     for row in report.rows:
         if (step := steps.get(row.key)) and row.params.get("dtype") == "bf16":
-            timing = Timing(row.median_s, row.pass_medians_s, row.details["weight_bytes"], source)
+            timing = Timing(row.median_s, row.pass_medians_s, row.details, source)
             outcomes[step] = timing if row.correct else f"its result did not pass the check ({source})"
     return outcomes
 
@@ -193,25 +197,26 @@ def _ratio(top: float | None, bottom: float | None) -> float | None:
 
 
 def decode_results(report: RunReport, timings: Mapping[Step, Timing]) -> Iterator[Result]:
-    def share(model: str) -> float | None:
-        timing = timings.get(Step(model, "fused", 1))
-        return (
-            _ratio(timing.weight_bytes / timing.seconds / 1e9, report.roofline.read_gbs) if timing else None
-        )
+    def share(step: Step, *read: str) -> float | None:
+        timing = timings.get(step)
+        gbs = timing and sum(timing.details[key] for key in read) / timing.seconds / 1e9
+        return _ratio(gbs, report.roofline.read_gbs)
 
     def gain(mode: str, batch: int) -> float | None:
         other, fused = timings.get(Step(LARGE, mode, batch)), timings.get(Step(LARGE, "fused", batch))
         return other.seconds / fused.seconds if other and fused else None
 
     name = report.manifest.device.name
-    least_share, least_gain = next(
-        (pair for word, pair in CARD_TARGETS.items() if word in name), (None, None)
-    )
-    yield Result(f"{LARGE}, batch 1: weights read / read roof", share(LARGE), "{:.1%}", least_share)
+    *least_shares, least_gain = next((own for word, own in CARD_TARGETS.items() if word in name), [None] * 3)
+    for model, least in zip((LARGE, SMALL), least_shares, strict=True):
+        reached = share(Step(model, "fused", 1), "weight_bytes")
+        yield Result(f"{model}, batch 1: weights read / read roof", reached, "{:.1%}", least)
+    for step in PARTS["long"]:
+        quantity = f"{LARGE}, batch {step.batch}, context {step.context}: weights and cache / read roof"
+        yield Result(quantity, share(step, "weight_bytes", "kv_bytes"), "{:.1%}", LONG_SHARE)
     yield Result(f"{LARGE}, batch 1: against torch.compile", gain("compile", 1), "{:.2f}x", least_gain)
     yield Result(f"{LARGE}, batch 1: against graph mode", gain("graph", 1), "{:.2f}x")
     yield Result(f"{LARGE}, batch 64: against graph mode", gain("graph", 64), "{:.2f}x", 2.0)
-    yield Result(f"{SMALL}, batch 1: weights read / read roof", share(SMALL), "{:.1%}", 0.60)
     errors = [
         abs(row.error) for row in report.predictions if row.mode == FUSED.name and row.error is not None
     ]

@@ -1,6 +1,6 @@
 """How well two runs of one card agree: python benchmarks/rerun_noise.py RUN RUN
 
-Exits 1 unless at least 90% of the device-timed rows are within the rerun noise and called the same, and at
+Exits 1 unless at least 97% of the device-timed rows are within the rerun noise and called the same, and at
 most 2% of all rows are called faster or slower.
 """
 
@@ -16,7 +16,7 @@ from gpubench.compare.history import history_of
 from gpubench.compare.model import ComparisonRow
 from gpubench.config.settings import load_settings
 
-MIN_SAME = 0.9
+MIN_SAME = 0.97
 MAX_DIFFERENT = 0.02
 
 

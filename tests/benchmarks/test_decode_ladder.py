@@ -25,18 +25,21 @@ def _cells(text, quantity):
     return next(line for line in text.splitlines() if quantity in line).strip("| ").split(" | ")[1:]
 
 
-@pytest.mark.parametrize(("share", "verdict"), [(0.81, "met"), (0.79, "MISSED")])
+@pytest.mark.parametrize(("share", "verdict"), [(0.93, "met"), (0.91, "MISSED")])
 def test_judges_a_planted_share_of_the_read_roof(run, capsys, share, verdict):
     settings = ladder.load_settings()
     report = ladder.analyse(run, settings)
     seconds = 15e9 / (share * report.roofline.read_gbs * 1e9)
+    read = {"weight_bytes": 15e9, "kv_bytes": 3e9}
     measured = {
-        ladder.Step(ladder.LARGE, "fused", 1): ladder.Timing(seconds, [seconds], 15e9, "now"),
-        ladder.Step(ladder.LARGE, "compile", 1): ladder.Timing(1.15 * seconds, [1.15 * seconds], 15e9, "now"),
+        ladder.Step(ladder.LARGE, "fused", 1, 8192): ladder.Timing(1.2 * seconds, [], read, "now"),
+        ladder.Step(ladder.LARGE, "fused", 1): ladder.Timing(seconds, [seconds], read, "now"),
+        ladder.Step(ladder.LARGE, "compile", 1): ladder.Timing(1.15 * seconds, [1.15 * seconds], read, "now"),
     }
     passed = ladder.show(report, measured, settings)
     text = capsys.readouterr().out
-    assert _cells(text, "8B, batch 1: weights") == [f"{share:.1%}", "at least 80.0%", verdict]
+    assert _cells(text, "8B, batch 1: weights") == [f"{share:.1%}", "at least 92.0%", verdict]
+    assert _cells(text, "batch 1, context 8192") == [f"{share:.1%}", "at least 85.0%", "met"]
     assert _cells(text, "torch.compile") == ["1.15x", "at least 1.10x", "met"]
     assert passed == ("MISSED" not in text)
 

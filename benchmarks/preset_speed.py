@@ -1,8 +1,8 @@
-"""The preset `quick` against a `standard` run of the same card: python benchmarks/quick_preset.py STANDARD
+"""The presets' times, and `quick` against `standard`: python benchmarks/preset_speed.py
 
-Measures `quick` in an empty folder, as a first run, and times it from start to page. Exits 1 if that takes
-over 60 s, a roof of the device is over 2.2% from STANDARD's, or the decode ridges' intervals do not overlap.
-The eager launch is the host's time, and is held to the host's rerun noise.
+Measures each in an empty folder, as a first run, and times it from start to page. Exits 1 if that takes over
+60 s or 300 s, `standard` measures for over 285 s, a roof of `quick` is over 2.2% from `standard`'s, or their
+decode ridges' intervals do not overlap. The eager launch is the host's time, and is held to the host's noise.
 """
 
 import argparse
@@ -18,28 +18,28 @@ from gpubench.cli.stored_runs import read_reports
 from gpubench.config.settings import load_settings
 from gpubench.store.runs import open_run
 
-MAX_S = 60
+MAX_S = {"quick": 60, "standard": 300}
+MAX_MEASURING_S = 285
 MAX_GAP = 0.022
-RUN = "quick"
 
 
-def measure(folder: Path, device: str) -> bool:
+def measure(preset: str, folder: Path, device: str) -> bool:
     """Prints when each job ended, by the file that it wrote."""
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise UserError(f"{folder} is not empty, so this would be no first run.")
     began = time.time()
-    command = [sys.executable, "-m", "gpubench", "--preset", "quick", "--run", RUN, "--device", device]
+    command = [sys.executable, "-m", "gpubench", "--preset", preset, "--run", preset, "--device", device]
     if subprocess.run(command, cwd=folder).returncode:
-        raise UserError("The quick run failed.")
+        raise UserError(f"The {preset} run failed.")
     took_s = time.time() - began
     written = ("work/invocation.json", "work/*/*.measured", "results/*/*.json", "results/*/roofline.png")
     files = [path for pattern in (*written, "results/*.*") for path in folder.glob(pattern)]
     print()
     for at, path in sorted((path.stat().st_mtime - began, path) for path in files):
         print(f"{at:6.1f} s  {path.relative_to(folder)}")
-    print(f"{took_s:6.1f} s  from start to end (target: {MAX_S} s)")
-    return took_s <= MAX_S
+    print(f"{took_s:6.1f} s  from start to end (target: {MAX_S[preset]} s)")
+    return took_s <= MAX_S[preset]
 
 
 def roofs(line: Roofline) -> dict[str, float | None]:
@@ -70,21 +70,25 @@ def ridges_overlap(quick: DecodeRidge, standard: DecodeRidge) -> bool:
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("standard", metavar="STANDARD", help="a run's name or folder")
-    parser.add_argument("--quick", metavar="RUN", help="judge this stored run, and measure nothing")
-    parser.add_argument("--folder", type=Path, help="measure here, and keep the run")
+    for preset in MAX_S:
+        parser.add_argument(f"--{preset}", metavar="RUN", help="judge this stored run, and measure none")
+    parser.add_argument("--folder", type=Path, help="measure here, and keep the runs")
     parser.add_argument("--device", default="auto")
     given, settings = parser.parse_args(), load_settings()
-    open_run(given.standard)
+    runs = {preset: open_run(name).folder for preset in MAX_S if (name := getattr(given, preset))}
+    in_time = []
     with tempfile.TemporaryDirectory() as scratch:
-        folder = given.folder or Path(scratch)
-        in_time = bool(given.quick) or measure(folder, given.device)
-        quick, standard = read_reports([given.quick or folder / "results" / RUN, given.standard], settings)
+        for preset in sorted(MAX_S.keys() - runs.keys()):
+            folder = (given.folder or Path(scratch)) / preset
+            in_time.append(measure(preset, folder, given.device))
+            runs[preset] = folder / "results" / preset
+        quick, standard = read_reports([runs["quick"], runs["standard"]], settings)
     print(f"Measuring took {quick.elapsed_s:.0f} s in quick, and {standard.elapsed_s:.0f} s in standard.")
+    in_time.append(standard.elapsed_s <= MAX_MEASURING_S)
     if quick.manifest.device.uuid_hash != standard.manifest.device.uuid_hash:
         print("The runs are of two cards, so the gaps include the difference between those.")
     agree = roofs_agree(quick.roofline, standard.roofline, settings.noise.host_percent / 100)
-    return all([in_time, agree, ridges_overlap(quick.decode_ridge, standard.decode_ridge)])
+    return all([*in_time, agree, ridges_overlap(quick.decode_ridge, standard.decode_ridge)])
 
 
 if __name__ == "__main__":
