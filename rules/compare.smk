@@ -37,6 +37,7 @@ rule html:
     log:
         "work/logs/html.log",
     localrule: True
+    threads: flow.page_threads
     params:
         script=flow.script("html"),
     shell:

@@ -2,12 +2,15 @@
 
 import sys
 
-from gpubench.analysis.results import RunReport
-from gpubench.base.errors import CASES_FAILED
-from gpubench.report.terminal.ending import print_ending
-from gpubench.store.artifacts import read_json
-from gpubench.workflow.invocation import read_invocation
+from gpubench.base.collector import importing
 from gpubench.workflow.script import files
+
+with importing():
+    from gpubench.analysis.results import RunReport
+    from gpubench.base.errors import CASES_FAILED
+    from gpubench.report.terminal.ending import print_ending
+    from gpubench.store.artifacts import read_json
+    from gpubench.workflow.invocation import read_invocation
 
 with files() as ([invocation_file, *made], _):
     invocation = read_invocation(invocation_file)

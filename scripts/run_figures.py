@@ -1,11 +1,15 @@
 """Rule `run_figures`: report.json -> roofline.png and figures/."""
 
-from gpubench.analysis.results import RunReport
-from gpubench.report.run_figures import write_figures
-from gpubench.store.artifacts import read_json
-from gpubench.store.folders import copy_for_report
-from gpubench.workflow.script import files
-from gpubench.workflow.stamps import read_stamp
+from gpubench.base.collector import importing
+from gpubench.workflow.script import files, import_seaborn
+
+with importing():
+    import_seaborn()
+    from gpubench.analysis.results import RunReport
+    from gpubench.report.run_figures import write_figures
+    from gpubench.store.artifacts import read_json
+    from gpubench.store.folders import copy_for_report
+    from gpubench.workflow.stamps import read_stamp
 
 with files() as ([stamp, report], [roofline, _, copies]):
     written = write_figures(

@@ -1,13 +1,16 @@
 """Rule `run_report`: summary, fits and the run's counters -> report.json, tagged.parquet, evidence/."""
 
-from gpubench.analysis.results import DecodeRidge, Roofline
-from gpubench.analysis.tables import read_summary, write_tagged
-from gpubench.importers.ncu.stored import read_profiles
-from gpubench.report.evidence_pack import write_pack
-from gpubench.report.stages import assemble, judge
-from gpubench.store.artifacts import read_json, write_json
+from gpubench.base.collector import importing
 from gpubench.workflow.script import files
-from gpubench.workflow.stamps import read_stamp
+
+with importing():
+    from gpubench.analysis.results import DecodeRidge, Roofline
+    from gpubench.analysis.tables import read_summary, write_tagged
+    from gpubench.importers.ncu.stored import read_profiles
+    from gpubench.report.evidence_pack import write_pack
+    from gpubench.report.stages import assemble, judge
+    from gpubench.store.artifacts import read_json, write_json
+    from gpubench.workflow.stamps import read_stamp
 
 with files() as ([stamp_file, summary, roofline, ridge], [report_file, tagged, index]):
     stamp = read_stamp(stamp_file)

@@ -1,9 +1,12 @@
 """Rule `summarize`: raw repetitions -> summary.parquet."""
 
-from gpubench.analysis.tables import write_summary
-from gpubench.report.stages import summarize_run
+from gpubench.base.collector import importing
 from gpubench.workflow.script import files
-from gpubench.workflow.stamps import read_stamp
+
+with importing():
+    from gpubench.analysis.tables import write_summary
+    from gpubench.report.stages import summarize_run
+    from gpubench.workflow.stamps import read_stamp
 
 with files() as ([stamp_file, *_], [output]):
     stamp = read_stamp(stamp_file)

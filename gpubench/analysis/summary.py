@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gpubench.analysis import statistics
 from gpubench.analysis.datasheet import find_card
@@ -54,7 +53,7 @@ class _Columns(dict[str, list[Any]]):
             # One object for each distinct text, which is then copied and hashed once.
             coded = column.dictionary_encode().combine_chunks()
             values = list(map(dict(enumerate(coded.dictionary.to_pylist())).get, coded.indices.to_pylist()))
-        elif pa.types.is_floating(column.type) and pc.any(column.is_nan()).as_py():
+        elif pa.types.is_floating(column.type) and column.is_nan().combine_chunks().true_count:
             values = [None if value is None or math.isnan(value) else value for value in column.to_pylist()]
         else:
             values = column.to_pylist()

@@ -3,15 +3,17 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpubench.analysis.results import Row, RunReport, RunSummary
 from gpubench.base.errors import UserError
 from gpubench.store import artifacts
+
+if TYPE_CHECKING:  # Reading needs no pandas, whose import takes longer than a fit.
+    import pandas as pd
 
 # In the metadata of summary.parquet: what is no column. Operator traces are bulky, so they stand here too.
 _REST_KEY = "gpubench.summary"
@@ -21,8 +23,10 @@ _TAGS = ("tag", "tag_basis", "tag_reason", "scope")
 _FIRST = ("run", "benchmark", "case", "value", "unit", "value_low", "value_high", "median_s", "flags")
 
 
-def rows_frame(run: str, rows: Sequence[Row]) -> pd.DataFrame:
+def rows_frame(run: str, rows: Sequence[Row]) -> "pd.DataFrame":
     """Rows as a table, with both rates and the intensity. A column's type does not depend on the run."""
+    import pandas as pd
+
     records = [row.stated() for row in rows]
     columns = dict.fromkeys([*Row.model_fields, *(name for record in records for name in record)])
     frame = pd.DataFrame(records, columns=list(columns)).assign(run=run)
@@ -41,15 +45,17 @@ def rows_frame(run: str, rows: Sequence[Row]) -> pd.DataFrame:
     return frame[[*_FIRST, *frame.columns.drop(list(_FIRST))]]
 
 
-def with_params(frame: pd.DataFrame, params: Sequence[dict[str, Any]]) -> pd.DataFrame:
+def with_params(frame: "pd.DataFrame", params: Sequence[dict[str, Any]]) -> "pd.DataFrame":
     """A column for each parameter, after `case`. One whose name is taken is called `param_<name>`."""
+    import pandas as pd
+
     columns = pd.DataFrame(list(params), index=frame.index, dtype=object).convert_dtypes()
     columns = columns.rename(columns=lambda name: f"param_{name}" if name in frame else name)
     after = list(frame.columns).index("case") + 1
     return pd.concat([frame.iloc[:, :after], columns, frame.iloc[:, after:]], axis=1)
 
 
-def tagged_frame(report: RunReport) -> pd.DataFrame:
+def tagged_frame(report: RunReport) -> "pd.DataFrame":
     return with_params(rows_frame(report.run, report.rows), [row.params for row in report.rows])
 
 

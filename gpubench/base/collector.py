@@ -22,3 +22,12 @@ def no_collection() -> Iterator[None]:
         yield
     finally:
         gc.enable()
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """For the imports that a short program starts with. What they make stays, so no collection walks it."""
+    collect_seldom()
+    with no_collection():
+        yield
+        gc.freeze()

@@ -53,6 +53,8 @@ Count = Annotated[Whole, Field(gt=0)]
 Positive = Annotated[float, BeforeValidator(_not_a_switch), Field(gt=0, allow_inf_nan=False)]
 Counts = Annotated[list[Count], Field(min_length=1, max_length=1000)]
 Text = Annotated[str, BeforeValidator(_as_text)]
+# The length is no part of the pattern, where it would take 60 ms to compile.
+Printable = Annotated[Text, Field(pattern=r"^[^\pC]+$", max_length=100)]
 Names = Annotated[list[Text], BeforeValidator(_comma_list)]
 Files = Annotated[Names, AfterValidator(lambda names: list(map(os.path.expanduser, names)))]
 Dtype = Literal["fp64", "fp32", "tf32", "fp16", "bf16", "fp8"]

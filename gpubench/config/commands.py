@@ -12,7 +12,7 @@ from gpubench.base.arithmetic import evaluate
 from gpubench.base.errors import did_you_mean
 from gpubench.base.units import parse_unit
 from gpubench.config.axes import MAX_CASES, Point, axes_in, filled, points_of
-from gpubench.config.base import Count, Dtype, Entry, Names, Text, Whole
+from gpubench.config.base import Count, Dtype, Entry, Names, Printable, Text, Whole
 from gpubench.config.formats import Format
 
 # The formula that gives the work of a rate, by the rate's quantity.
@@ -104,7 +104,7 @@ class OutputCheck(Entry):
 
 class CommandSettings(Entry):
     implementations: Annotated[
-        dict[Annotated[Text, Field(pattern=r"^[^\pC]{1,100}$")], Annotated[str, BeforeValidator(_line)]],
+        dict[Printable, Annotated[str, BeforeValidator(_line)]],
         Field(min_length=1),
     ]
     baseline: Text | None = None  # by default the first

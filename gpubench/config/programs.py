@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from gpubench.base.arithmetic import evaluate
 from gpubench.base.errors import did_you_mean
 from gpubench.config.axes import MAX_CASES, Point, axes_in, filled, points_of
-from gpubench.config.base import Count, Entry, Files, Text
+from gpubench.config.base import Count, Entry, Files, Printable, Text
 from gpubench.config.experiments import Variables
 
 # A line, split as a shell would, or a list of its words.
@@ -33,9 +33,7 @@ class ProgramSettings(Entry):
     script: Text
     args: Words = []
     axes: dict[str, Any] | list[dict[str, Any]] = {}
-    variants: Annotated[
-        dict[Annotated[Text, Field(pattern=r"^[^\pC]{1,100}$")], Variant], Field(min_length=1)
-    ] = {"step": Variant()}
+    variants: Annotated[dict[Printable, Variant], Field(min_length=1)] = {"step": Variant()}
     baseline: Text | None = None  # by default the first variant
     steps: Annotated[Count, Field(le=100_000)] | None = None  # to time in a pass
     tokens: str | None = None  # in a step: a formula of the axes

@@ -34,6 +34,8 @@ _DERIVED = (
     *("summary.parquet", "roofline.json", "ridge.json", "report.json", "tagged.parquet"),
     *("evidence/index.json", "roofline.png", "figures/.made"),
 )
+# So many of the page's sections have figures that take long.
+_MAX_PAGE_THREADS = 4
 _FLOWS: dict[paths.Home, "Flow"] = {}
 
 
@@ -298,6 +300,10 @@ class Flow:
     def report_stamp(self, wildcards: Any) -> list[str]:
         self._runs_fixed = True
         return self._relative([stamps.report_stamp_path(self.invocation.home.work)])
+
+    def page_threads(self, wildcards: Any) -> int:
+        """The cores that the runs' figures leave free. For more, the page would have to wait."""
+        return max(1, min(self.workflow.cores - len(self.invocation.runs), _MAX_PAGE_THREADS))
 
     def of_each_run(self, *names: str) -> Callable[[Any], list[str]]:
         return lambda wildcards: [f"{paths.RESULTS}/{run}/{n}" for run in self.invocation.runs for n in names]

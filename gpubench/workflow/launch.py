@@ -28,7 +28,7 @@ _SHOWN_LINES = 12
 # After Ctrl-C, which reaches Snakemake too, it gets this long to cancel its Slurm jobs.
 _CANCEL_S = 60
 # Runs are analysed side by side, at some 400 MB each. A measuring job takes every core, and so runs alone.
-_MAX_CORES = 4
+_MAX_CORES = 8
 
 
 def _environment() -> dict[str, str]:
@@ -49,7 +49,7 @@ def _snakemake(target: str, invocation: state.Invocation, keep_stdout: bool) -> 
     """Run the settled invocation. Says whether all went well."""
     due = allocations.due(invocation.targets)
     cores = 1 if invocation.settings.targets else min(host.thread_count(), _MAX_CORES)
-    command = [sys.executable, "-P", "-m", "snakemake", target, "--cores", str(cores)]
+    command = [sys.executable, "-P", "-m", "gpubench.workflow.snakemake_main", target, "--cores", str(cores)]
     command += ["--snakefile", paths.SNAKEFILE]
     command += ["--workflow-profile", str(paths.ROOT / "profiles" / "default")]
     if due:

@@ -1,9 +1,10 @@
-"""The arguments that every rule's script takes."""
+"""What the rules' scripts share: their command, and their arguments."""
 
 import argparse
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from gpubench.base import paths
@@ -15,6 +16,15 @@ from gpubench.base.processes import die_with_parent
 def command(name: str, python: str = sys.executable) -> list[str]:
     """The start of a rule's command. `-P` keeps scripts/ off the import path."""
     return [python, "-P", str(paths.script(name))]
+
+
+def import_seaborn() -> None:
+    """Without its optional parts of scipy. They would double the time, and no figure uses them."""
+    optional = {"scipy.stats", "scipy.cluster"} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(optional))  # type: ignore[arg-type]  # None makes their import fail.
+    import_module("seaborn")
+    for name in optional:
+        del sys.modules[name]
 
 
 @contextmanager

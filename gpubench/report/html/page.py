@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gpubench.analysis.results import RunReport
+from gpubench.base.parallel import mapped
 from gpubench.base.paths import SHIPPED_RUNS
 from gpubench.base.version import __version__
 from gpubench.compare.findings import NOTHING_IN_COMMON
@@ -63,11 +64,13 @@ def render_page(
     programs: Programs | None = None,
     paper: PaperSettings | None = None,
     capacity: Capacity | None = None,
+    workers: int = 1,
 ) -> str:
     """The page's HTML. `packs` and `labels` are by run name, and `paper` sets the width of saved LaTeX."""
     runs, sources = Runs(reports, labels or {}, noise or NoiseSettings()), scripts.script_sources()
     material = Material(runs, comparison, packs, programs or Programs(), capacity or Capacity())
-    sections = [section for make in SECTIONS for section in make(material) if section.has_content]
+    made = mapped(lambda make: list(make(material)), SECTIONS, workers)
+    sections = [section for part in made for section in part if section.has_content]
     glance, counters = at_a_glance(runs, comparison), counter_names(packs)
     findings = opening_findings(runs, comparison)
     saved = [*sections, Section("", "", tables=[glance, counters])]
