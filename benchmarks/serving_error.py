@@ -35,7 +35,7 @@ from gpubench.prediction.question import Question
 from gpubench.prediction.serving import engines, load
 from gpubench.prediction.serving.link import Link
 from gpubench.prediction.serving.step import Server
-from gpubench.report.roofs import reference_targets
+from gpubench.report.efficiencies import reference_targets
 from gpubench.report.targets import named_targets
 
 MEDIAN, P90, DATASHEET_MEDIAN, INSIDE = 0.07, 0.20, 0.12, 0.85

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 from gpubench.analysis.card_names import cards_named, words_of
 from gpubench.base import paths
 from gpubench.base.errors import UserError, did_you_mean
-from gpubench.base.textfile import read_yaml
+from gpubench.base.textfile import own_yaml, read_yaml
 from gpubench.config.base import Count, Dtype, Names, Positive, Section, explain
 from gpubench.store.manifest import NO_SECRET, DeviceFacts
 
@@ -80,8 +80,8 @@ class Card(Section):
         return peak * clock_mhz / assumed_mhz if peak and assumed_mhz and clock_mhz else None
 
 
-def _read_cards(path: Path) -> list[Card]:
-    document = read_yaml(path, "datasheet file")
+def _read_cards(path: Path, own: bool = False) -> list[Card]:
+    document = own_yaml(path) if own else read_yaml(path, "datasheet file")
     entries = document.get("cards") if isinstance(document, dict) and len(document) == 1 else None
     if not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
         raise UserError(
@@ -99,7 +99,7 @@ def _read_cards(path: Path) -> list[Card]:
 
 @cache
 def _builtin_cards() -> list[Card]:
-    return _read_cards(paths.CONFIG / "datasheets.yaml")
+    return _read_cards(paths.CONFIG / "datasheets.yaml", own=True)
 
 
 def load_cards(files: Sequence[str | Path] = ()) -> list[Card]:

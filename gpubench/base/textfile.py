@@ -117,6 +117,11 @@ def read_yaml(path: Path, what: str) -> Any:
     return parse_yaml(read_text(path, what, MAX_YAML_BYTES), f"{what} {path}")
 
 
+def own_yaml(path: Path) -> Any:
+    """The document in one of the package's own files. They are UTF-8, and guessing that takes 70 ms."""
+    return parse_yaml(path.read_text("utf-8", "replace"), f"file {path}")
+
+
 def parse_yaml(text: str, what: str) -> Any:
     """The document in a user's YAML. `what` names where it is from."""
     return yaml_tree(text, what)[0]

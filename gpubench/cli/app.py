@@ -6,6 +6,7 @@ from importlib import import_module
 
 import typer
 
+from gpubench.base.collector import collect_seldom
 from gpubench.base.errors import EXIT_INTERRUPTED, plain_errors
 from gpubench.base.output import unbreakable_output
 from gpubench.cli import commands, measure
@@ -23,6 +24,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    collect_seldom()
     os.environ.update(matplotlib_variables())
     with unbreakable_output(), plain_errors():
         try:

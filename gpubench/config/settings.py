@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from gpubench.base import paths
 from gpubench.base.errors import UserError, did_you_mean
-from gpubench.base.textfile import read_yaml
+from gpubench.base.textfile import own_yaml, read_yaml
 from gpubench.config.base import Count, Files, Names, Positive, Section, Text, Whole, explain
 from gpubench.config.capacity import CapacitySettings
 from gpubench.config.commands import CommandSettings
@@ -127,7 +127,7 @@ def read_config(path: Path) -> dict[str, Any]:
     return document or {}
 
 
-_defaults = cache(read_config)
+_defaults = cache(own_yaml)
 
 
 def load_settings(overrides: Mapping[str, Any] | None = None, configfile: Path | None = None) -> Settings:

@@ -19,7 +19,6 @@ from gpubench.store.manifest import DeviceFacts, Manifest, digest_of, read_run_m
 
 if TYPE_CHECKING:
     from gpubench.importers.ncu.stored import Profile
-    from gpubench.prediction.hardware import Hardware
 
 Files = Sequence[str | Path]
 Stored = tuple[Manifest, Path, Callable[[], Roofs]]  # a run's manifest, its folder, and what reads its roofs
@@ -46,22 +45,6 @@ def shipped_fits() -> dict[str, Any]:
     """What FITS must hold."""
     folders = [paths.SHIPPED / name for name in paths.SHIPPED_RUNS]
     return {_raw_digest(folder): _fitted(folder, ()).model_dump(mode="json") for folder in folders}
-
-
-def reference_targets() -> "list[Hardware]":
-    """The shipped runs with all that `standard` measures. What one lacks is from a card of its model."""
-    from gpubench.config.families import SERVING
-    from gpubench.config.settings import load_settings
-    from gpubench.report.targets import named_targets
-
-    def whole(name: str) -> "Hardware":
-        folders = (paths.SHIPPED / name, paths.ROOT / "benchmarks" / "runs" / f"{name}-curves")
-        shipped, other = named_targets(folders, (), load_settings())
-        if any(row.traits is SERVING for row in shipped.rows):
-            return shipped
-        return replace(shipped, rows=[*shipped.rows, *(row for row in other.rows if row.traits is SERVING)])
-
-    return [whole(name) for name in paths.SHIPPED_RUNS]
 
 
 def run_roofs(folder: Path, datasheets: Files = ()) -> Roofs:
@@ -131,7 +114,4 @@ def find_roofs(program: Program, datasheets: Files = (), results: Path = paths.R
 
 
 if __name__ == "__main__":
-    from gpubench.prediction.serving.kernels import SHIPPED, efficiencies
-
     FITS.write_text(json.dumps(shipped_fits(), indent=1) + "\n")
-    SHIPPED.write_text(json.dumps(efficiencies(reference_targets()), indent=1) + "\n")

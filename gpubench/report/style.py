@@ -12,7 +12,6 @@ from matplotlib import font_manager
 
 from gpubench.base.errors import UserError, did_you_mean
 
-COLUMN_IN = 3.33
 PAGE_IN = 7.0
 # The smallest text that journals accept.
 FONT_PT = 7.0

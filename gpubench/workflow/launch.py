@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from gpubench.base import paths
-from gpubench.base.collector import collect_seldom
 from gpubench.base.errors import CASES_FAILED, UserError
 from gpubench.base.processes import die_with_parent
 from gpubench.config.settings import Settings, load_settings
@@ -101,7 +100,6 @@ def run_workflow(
 
     With `keep_stdout`, progress goes to standard error.
     """
-    collect_seldom()
     settings = load_settings(overrides, configfile)
     state.check_files(settings)
     with state.folder_lock(), Display().shown(2 if keep_stdout else 1) as display, ExitStack() as held:

@@ -27,7 +27,7 @@ from gpubench.prediction.serving.engines import constants
 from gpubench.prediction.serving.link import link_of
 from gpubench.prediction.serving.step import experts_hit, fullest_group
 from gpubench.prediction.sizes import CacheLayer, Latent, Layout, ModelSizes, WeightGroup
-from gpubench.report.roofs import reference_targets
+from gpubench.report.efficiencies import reference_targets
 from tests.support.planted_curves import row
 from tests.support.planted_models import TINY, TINY_MOE, write_config
 from tests.support.real_runs import stored_report
@@ -223,7 +223,7 @@ def test_an_engine_chooses_the_cache_only_where_nobody_states_it():
 def test_a_shipped_cards_datasheet_predicts_as_its_run_does_in_a_wider_band():
     shipped = reference_targets()
     lent = kernels.efficiencies(shipped)
-    assert json.loads(kernels.SHIPPED.read_text()) == lent, "run python -m gpubench.report.roofs"
+    assert json.loads(kernels.SHIPPED.read_text()) == lent, "run python -m gpubench.report.efficiencies"
     run, card = (serve(32, on=on, engine="vllm") for on in (shipped[0], "H100 SXM"))
     assert card.step_s == pytest.approx(run.step_s, rel=0.04)
     assert card.high_s / card.step_s > run.high_s / run.step_s

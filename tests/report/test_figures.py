@@ -17,8 +17,9 @@ from gpubench.report import figures
 from gpubench.report.figures.chart import Options
 from gpubench.report.paper.legibility import outline
 from gpubench.report.run_figures import render_figure, write_figures
-from gpubench.report.style import COLUMN_IN, PAGE_IN, styled
+from gpubench.report.style import PAGE_IN, styled
 from gpubench.store.artifacts import read_manifest, read_manifests
+from tests.support.paper import COLUMN_IN
 from tests.support.planted import BENCHMARKS, Planted
 from tests.support.planted_reports import EXPERIMENT, LABELS, WRONG_CASE, analysed, layers_only, whole
 

@@ -127,11 +127,12 @@ def test_one_partial_run_gives_the_same_page_each_time_and_figures_stop_at_a_few
     report, evidence = analysed("a", benchmarks=["bandwidth"], passes=1, name="Unknown card")
     write_pack(report, evidence, tmp_path)
 
-    def render(reports):
-        return render_page(reports, compare_runs(reports, load_settings()), {"a": read_pack(tmp_path)})
+    def render(reports, workers=1):
+        packs = {"a": read_pack(tmp_path)}
+        return render_page(reports, compare_runs(reports, load_settings()), packs, workers=workers)
 
     text = render([report])
-    assert text == render([report])
+    assert text == render([report], workers=3)
     assert "none is guessed" in text and 'id="comparison"' not in text
     monkeypatch.setattr(sections, "MAX_DRAWN_RUNS", 1)
     two = render([report, report.model_copy(update={"run": "b"})])

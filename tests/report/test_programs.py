@@ -26,12 +26,11 @@ from gpubench.report.paper.legibility import flaw
 from gpubench.report.programs import Profiled
 from gpubench.report.roofs import find_roofs
 from gpubench.report.stored_programs import read_programs
-from gpubench.report.style import COLUMN_IN
 from gpubench.report.tables import program as tables
 from gpubench.store.artifacts import read_manifests
 from gpubench.store.runs import Run
 from gpubench.workflow import selection, stamps
-from tests.support.paper import cells, csv_rows, macros, pdf_text, two_runs
+from tests.support.paper import COLUMN_IN, cells, csv_rows, macros, pdf_text, two_runs
 from tests.support.traces import H100, Recording, inputs
 
 HOSTILE = "<script>$x_{[bold]%&"

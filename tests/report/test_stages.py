@@ -17,12 +17,12 @@ from gpubench.workflow.stamps import run_stamp_path, stamp_run
 from tests.support.planted import BENCHMARKS, plant_run
 
 SETTINGS = load_settings()
-# Runs the scripts in one interpreter, and fails if any of them imports torch.
+# Runs the scripts in one interpreter, and fails if any of them imports torch, or scipy's slow statistics.
 RUN_SCRIPTS = """
 import json, runpy, sys
 for sys.argv in json.loads(sys.argv[1]):
     runpy.run_path(sys.argv[0])
-assert "torch" not in sys.modules
+assert not {"torch", "scipy.stats"} & sys.modules.keys()
 """
 
 

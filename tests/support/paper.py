@@ -15,6 +15,7 @@ from gpubench.report.paper import build_kit
 from tests.support.planted import Planted
 from tests.support.planted_reports import analysed
 
+COLUMN_IN = load_settings().paper.column_in
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 
 # The planted speed-ups of each implementation over torch. None cannot run.

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from gpubench.base import paths
-from gpubench.base.collector import collect_seldom
+from gpubench.base.collector import no_collection
 from gpubench.base.errors import UserError
 from gpubench.cli import options
 
@@ -67,18 +67,18 @@ def command(
     if files:
         _compare_programs([*map(Path, files)], everything, json)
         return
-    collect_seldom()
     from gpubench.cli.stored_runs import print_json, print_notes, read_reports
     from gpubench.compare import compare_runs
     from gpubench.config.settings import load_settings
 
     settings = load_settings(configfile=configfile)
-    arriving, kept = tee(read_reports(runs, settings))
-    comparison, reports = compare_runs(arriving, settings), list(kept)
-    print_notes(reports)
-    if json:
-        print_json(comparison, reports, "comparison.json")
-        return
+    with no_collection():  # The rows make no cycles, and each collection would walk those of all runs.
+        arriving, kept = tee(read_reports(runs, settings))
+        comparison, reports = compare_runs(arriving, settings), list(kept)
+        print_notes(reports)
+        if json:
+            print_json(comparison, reports, "comparison.json")
+            return
     from gpubench.report.terminal.comparison import print_comparison
 
     print_comparison(comparison, everything)

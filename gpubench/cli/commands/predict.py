@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from gpubench.base.collector import collect_seldom
 from gpubench.cli.options import ConfigFile, Json
 
 _SEVERAL = "Repeat it, or use commas, for several."
@@ -62,7 +61,6 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Predict a model's speed and cost, or a program's step, on any card, with no GPU and no weights."""
-    collect_seldom()
     from gpubench.api.predict import Prediction, predict
     from gpubench.report.terminal.prediction import prediction_text
     from gpubench.report.terminal.program_prediction import program_text

@@ -84,9 +84,6 @@ def command(
         (title, file), name = _measured(source, arguments or [], name, steps, keys, configfile), None
     elif arguments or steps or keys:
         raise UserError(f"{file} is no script. It takes no arguments, --steps, --passes, --run or --device.")
-    from gpubench.base.collector import collect_seldom
-
-    collect_seldom()
     from gpubench.importers.torch_trace import open_program
     from gpubench.operators.program import store_program
     from gpubench.report.programs import Profiled, stem_of

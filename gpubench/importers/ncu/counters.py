@@ -4,7 +4,7 @@ from functools import cache
 from typing import Literal
 
 from gpubench.base import paths
-from gpubench.base.textfile import read_yaml
+from gpubench.base.textfile import own_yaml
 from gpubench.store.manifest import Record
 
 Unit = Literal["s", "%", "byte", "byte/s", "Hz", ""]
@@ -45,7 +45,7 @@ class Kernel(Record):
 
 @cache
 def counters() -> dict[str, Counter]:
-    document = read_yaml(paths.CONFIG / "ncu_metrics.yaml", "table of counter names")
+    document = own_yaml(paths.CONFIG / "ncu_metrics.yaml")
     return {key: Counter(key=key, **entry) for key, entry in document.items()}
 
 

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 from statistics import fmean
 
 from gpubench.base import paths
-from gpubench.base.textfile import read_yaml
+from gpubench.base.textfile import own_yaml
 from gpubench.importers.ncu.counters import Kernel
 from gpubench.importers.ncu.layouts import fold
 from gpubench.store.manifest import Record
@@ -33,7 +33,7 @@ class CounterNames(Record):
 
 @cache
 def table() -> CounterNames:
-    return CounterNames(**read_yaml(paths.CONFIG / "rocprof_metrics.yaml", "table of counter names"))
+    return CounterNames(**own_yaml(paths.CONFIG / "rocprof_metrics.yaml"))
 
 
 @dataclass(frozen=True)

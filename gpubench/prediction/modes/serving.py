@@ -48,8 +48,9 @@ def served(server: Server, on: Deployment, step: Step) -> load.Served:
         found = load.serve(server, step.batch, on.lengths, most)
     else:
         found = load.Served(server.step(step.batch, step.context), step.batch)
-    lacking_s = on.floor(step._replace(batch=int(found.running))).total_s - found.tpot_s
-    return found._replace(parts=found.parts._replace(weights_s=found.parts.weights_s + max(0.0, lacking_s)))
+    floor_s = on.floor(step._replace(batch=int(found.running))).total_s
+    weights_s = found.parts.weights_s + max(0.0, floor_s - found.tpot_s)
+    return found._replace(parts=found.parts._replace(weights_s=weights_s), floor_s=floor_s)
 
 
 def _prompt(server: Server, step: Step) -> Parts:
@@ -98,16 +99,13 @@ class Serving(Mode):
         own = served(server, on, step)
         # The band of the typical engine spans those of all.
         others = [] if on.engine else [on.served_by(each) for each in constants().engines.values()]
-        spanned = [(on, own), *((each, served(server_of(each), each, step)) for each in others)]
+        spanned = [own, *(served(server_of(each), each, step) for each in others)]
         tpot_band, ttft_band = (
             1 + (band - 1) * (WIDENING if notes else 1) for band in (bands.tpot, bands.ttft)
         )
-        low_s = min(
-            max(found.tpot_s / tpot_band, each.floor(step._replace(batch=int(found.running))).total_s)
-            for each, found in spanned
-        )
-        low_s, high_s = min(low_s, own.tpot_s), max(found.tpot_s for _, found in spanned) * tpot_band
-        ttfts_s = [found.ttft_s for _, found in spanned if found.ttft_s]
+        low_s = min(max(found.tpot_s / tpot_band, found.floor_s) for found in spanned)
+        low_s, high_s = min(low_s, own.tpot_s), max(found.tpot_s for found in spanned) * tpot_band
+        ttfts_s = [found.ttft_s for found in spanned if found.ttft_s]
         tokens_per_s = step.batch * step.tokens / own.tpot_s
         if on.lengths and own.ttft_s:  # Little's law
             outputs = on.lengths.output_tokens

@@ -4,7 +4,7 @@ import statistics
 from functools import cache
 
 from gpubench.base import paths
-from gpubench.base.textfile import read_yaml
+from gpubench.base.textfile import own_yaml
 from gpubench.config.base import Section
 
 FILE = paths.CONFIG / "engines.yaml"
@@ -63,7 +63,7 @@ class Constants(Section):
 
 @cache
 def constants() -> Constants:
-    document = read_yaml(FILE, "file of engines")
+    document = own_yaml(FILE)
     fitted = document["fitted"]
     shared = fitted.pop("shared")
     engines = {

@@ -13,7 +13,7 @@ from gpubench.prediction.curves import Unpredictable, curve_rows
 from gpubench.prediction.hardware import Hardware, Rate
 from gpubench.prediction.serving.refined import cache_bytes, line, measured_rates, refined
 
-# What the shipped runs' kernels reach of their roofs. `python -m gpubench.report.roofs` writes it anew.
+# What the shipped runs' kernels reach of their roofs. `python -m gpubench.report.efficiencies` writes it.
 SHIPPED = Path(__file__).with_name("shipped_efficiencies.json")
 # Products with up to this many rows wait for memory alone, and those with at least that many for arithmetic.
 _FEW_ROWS, _MANY_ROWS = 8, 2048

@@ -12,6 +12,7 @@ class Served(NamedTuple):
     parts: Parts  # of the mean time for a token
     running: float  # the requests that are not waiting their turn
     ttft_s: float | None = None
+    floor_s: float = 0.0  # of a step of the requests that run
 
     @property
     def tpot_s(self) -> float:

@@ -9,8 +9,8 @@ from gpubench.report.paper.legibility import flaw
 from gpubench.report.paper.macros import macro_file
 from gpubench.report.paper.speedups import between_runs, within_experiment
 from gpubench.report.paper.view import View
-from gpubench.report.style import COLUMN_IN, styled
-from tests.support.paper import experiment, macros, two_runs
+from gpubench.report.style import styled
+from tests.support.paper import COLUMN_IN, experiment, macros, two_runs
 from tests.support.planted_reports import analysed, layers_only
 
 NOISE = NoiseSettings(device_percent=2, host_percent=15)
