@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gpubench.models.fused.overlap import launch_options, release, wait
+from gpubench.models.fused.overlap import is_hopper, launch_options, release, wait
 from gpubench.models.fused.tiles import MOST_SPLITS, attention_tile
 from gpubench.models.fused.weights import Attention
 
@@ -25,7 +25,7 @@ def attend(layer: Attention, qkv: Tensor, cache: Tensor, rotary: Tensor, positio
     """
     _, batch, kv_heads, capacity, head_dim = cache.shape
     window = min(layer.window or capacity, capacity)
-    tile = attention_tile(batch * kv_heads, window, head_dim)
+    tile = attention_tile(batch * kv_heads, window, head_dim, is_hopper(qkv.device))
     splits, group = triton.cdiv(window, tile.span), layer.heads // kv_heads
     out = qkv.new_empty(batch, layer.heads * head_dim)
     parts = qkv.new_empty(batch * layer.heads, splits, head_dim, dtype=torch.float32)
@@ -33,22 +33,23 @@ def attend(layer: Attention, qkv: Tensor, cache: Tensor, rotary: Tensor, positio
     options = {"HEAD": head_dim, **launch_options(qkv.device)}
     _attend_kernel[(batch, kv_heads, splits)](
         qkv, layer.bias, layer.query_norm, layer.key_norm, layer.eps, rotary, position, cache[0], cache[1],
-        out, parts, log_sums, group, capacity, window, tile.span,
+        out, parts, log_sums, group, capacity, window, tile.span, int(tile.early),
         GROUP=max(_LEAST_GROUP, triton.next_power_of_2(group)), TOKENS=tile.tokens,
-        num_stages=tile.stages, **options,
+        PRELOAD=tile.preload, num_warps=tile.warps, num_stages=tile.stages, **options,
     )  # fmt: skip
     if splits > 1:
         merge_kernel[(batch * layer.heads,)](parts, log_sums, out, splits, MOST_SPLITS, **options)
     return out
 
 
-@triton.jit(do_not_specialize=["group", "capacity", "window", "span"])
+@triton.jit(do_not_specialize=["group", "capacity", "window", "span", "early"])
 def _attend_kernel(
     qkv: tl.tensor, bias: tl.tensor, query_norm: tl.tensor, key_norm: tl.tensor, eps: tl.tensor,
     rotary: tl.tensor, position: tl.tensor, keys: tl.tensor, values: tl.tensor,
     out: tl.tensor, parts: tl.tensor, log_sums: tl.tensor,
-    group: tl.tensor, capacity: tl.tensor, window: tl.tensor, span: tl.tensor,
-    GROUP: tl.constexpr, TOKENS: tl.constexpr, HEAD: tl.constexpr, OVERLAP: tl.constexpr,
+    group: tl.tensor, capacity: tl.tensor, window: tl.tensor, span: tl.tensor, early: tl.tensor,
+    GROUP: tl.constexpr, TOKENS: tl.constexpr, PRELOAD: tl.constexpr, HEAD: tl.constexpr,
+    OVERLAP: tl.constexpr,
 ) -> None:  # fmt: skip
     item, kv_head, split = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     kv_heads, splits = tl.num_programs(1), tl.num_programs(2)
@@ -64,7 +65,11 @@ def _attend_kernel(
     end = tl.minimum(first + span, now)
     cos = tl.load(rotary + now * 2 * HEAD + dim).to(tl.float32)
     sin = tl.load(rotary + now * 2 * HEAD + HEAD + dim).to(tl.float32)
+    if PRELOAD:  # Nor for the tokens before it, which earlier steps wrote.
+        preloaded = _read_cache(keys, values, first, end, PRELOAD, HEAD)
     wait(OVERLAP)
+    if early:
+        release(OVERLAP)
 
     dtype = keys.dtype.element_ty
     query = _rotated(qkv, bias, query_norm, eps, head * HEAD, cos, sin, HEAD).to(dtype)
@@ -78,16 +83,11 @@ def _attend_kernel(
     peak = tl.where(split == 0, tl.sum(query.to(tl.float32) * key.to(tl.float32), 1) * scale, _UNSEEN)
     total = tl.full([GROUP], 1.0, tl.float32)
     mixed = tl.zeros([GROUP, HEAD], tl.float32) + value.to(tl.float32)
-    for start in range(first, end, TOKENS):
-        token = start + tl.arange(0, TOKENS)
-        cached_keys = tl.load(keys + token[:, None] * HEAD + dim, token[:, None] < end, 0.0)
-        cached_values = tl.load(values + token[:, None] * HEAD + dim, token[:, None] < end, 0.0)
-        scores = tl.where(token[None, :] < end, tl.dot(query, cached_keys.T) * scale, _UNSEEN)
-        new_peak = tl.maximum(peak, tl.max(scores, 1))
-        shares, fade = tl.exp2(scores - new_peak[:, None]), tl.exp2(peak - new_peak)
-        total = total * fade + tl.sum(shares, 1)
-        mixed = tl.dot(shares.to(dtype), cached_values, mixed * fade[:, None])
-        peak = new_peak
+    if PRELOAD:
+        peak, total, mixed = _mix_in(preloaded, query, scale, peak, total, mixed)
+    for start in range(first + PRELOAD, end, TOKENS):
+        cached = _read_cache(keys, values, start, end, TOKENS, HEAD)
+        peak, total, mixed = _mix_in(cached, query, scale, peak, total, mixed)
     release(OVERLAP)
 
     mixed /= total[:, None]
@@ -97,6 +97,30 @@ def _attend_kernel(
     else:
         tl.store(parts + slot * HEAD + dim, mixed, member < group)
         tl.store(log_sums + slot, (peak + tl.log2(total))[:, None], member < group)
+
+
+@triton.jit
+def _read_cache(
+    keys: tl.tensor, values: tl.tensor, start: tl.tensor, end: tl.tensor,
+    TOKENS: tl.constexpr, HEAD: tl.constexpr,
+) -> tl.tuple:  # fmt: skip
+    """A block of keys and values, and which of its tokens lie before `end`."""
+    token = start + tl.arange(0, TOKENS)
+    index, inside = token[:, None] * HEAD + tl.arange(0, HEAD)[None, :], token[:, None] < end
+    return tl.load(keys + index, inside, 0.0), tl.load(values + index, inside, 0.0), token[None, :] < end
+
+
+@triton.jit
+def _mix_in(
+    cached: tl.tuple, query: tl.tensor, scale: tl.constexpr,
+    peak: tl.tensor, total: tl.tensor, mixed: tl.tensor,
+) -> tl.tuple:  # fmt: skip
+    keys, values, seen = cached
+    scores = tl.where(seen, tl.dot(query, keys.T) * scale, _UNSEEN)
+    new_peak = tl.maximum(peak, tl.max(scores, 1))
+    shares, fade = tl.exp2(scores - new_peak[:, None]), tl.exp2(peak - new_peak)
+    mixed = tl.dot(shares.to(values.dtype), values, mixed * fade[:, None])
+    return new_peak, total * fade + tl.sum(shares, 1), mixed
 
 
 @triton.jit

@@ -1,6 +1,7 @@
 """Programmatic dependent launch: from Hopper on, a kernel may start while the one before it still runs.
 
 Such a kernel must `wait` before it writes anything, or reads what an earlier kernel of its step writes.
+Every program waits, so a kernel's end implies the end of all before it, however early they released it.
 """
 
 import functools
@@ -25,6 +26,10 @@ def generation(device: torch.device) -> int:
     return torch.cuda.get_device_capability(device)[0] if device.type == "cuda" else 0
 
 
+def is_hopper(device: torch.device) -> bool:
+    return generation(device) == HOPPER
+
+
 def launch_options(device: torch.device) -> dict[str, bool]:
     """The keywords that every kernel here is launched with."""
     overlaps = generation(device) >= HOPPER
@@ -40,7 +45,7 @@ def wait(OVERLAP: tl.constexpr) -> None:
 
 @triton.jit
 def release(OVERLAP: tl.constexpr) -> None:
-    """Let the next kernel start. A long kernel does so after its main loop: any sooner measured slower."""
+    """Let the next kernel start, once every program has done so or ended."""
     if OVERLAP:
         gdc_launch_dependents()
 
@@ -49,7 +54,7 @@ def release(OVERLAP: tl.constexpr) -> None:
 def prefetch(
     first_row: tl.tensor, rows: tl.tensor, width: tl.tensor, columns: tl.tensor, OVERLAP: tl.constexpr
 ) -> None:
-    """Start to bring the first `columns` of some rows of 16-bit values into L2. Call it before `wait`."""
+    """Start to bring the first `columns`, if any, of some rows of 16-bit values into L2."""
     if OVERLAP:
-        operands = [first_row, 2 * width, rows, 2 * tl.minimum(columns, width)]
+        operands = [first_row, 2 * width, tl.where(columns > 0, rows, 0), 2 * columns]
         tl.inline_asm_elementwise(_PREFETCH_PTX, "=r,l,r,r,r", operands, tl.int32, is_pure=False, pack=1)

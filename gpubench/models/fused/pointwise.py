@@ -9,7 +9,7 @@ from gpubench.models.fused.overlap import launch_options, release, wait
 
 _NORM_BLOCK = 4096
 _GATE_BLOCK = 2048
-_LOGITS_BLOCK = 16384
+_LOGITS_BLOCK = 2048
 
 
 def rms_norm(x: Tensor, scale: Tensor, eps: float) -> Tensor:
@@ -31,9 +31,13 @@ def pick(logits: Tensor, tokens: Tensor, position: Tensor, advance: Tensor) -> N
     """tokens = argmax(logits), the first of equals; position += advance."""
     batch, vocabulary = logits.shape
     options = launch_options(logits.device)
+    blocks = triton.cdiv(vocabulary, _LOGITS_BLOCK)
+    peaks, leaders = logits.new_empty(batch, blocks, dtype=torch.float32), tokens.new_empty(batch, blocks)
+    _leaders_kernel[(batch, blocks)](logits, peaks, leaders, vocabulary, _LOGITS_BLOCK, **options)
     _pick_kernel[(batch,)](
-        logits, tokens, position, advance, vocabulary, _LOGITS_BLOCK, num_warps=32, **options
-    )
+        peaks, leaders, tokens, position, advance, blocks, triton.next_power_of_2(blocks), num_warps=1,
+        **options,
+    )  # fmt: skip
 
 
 @triton.jit
@@ -70,22 +74,33 @@ def _gate_kernel(
 
 
 @triton.jit
-def _pick_kernel(
-    logits: tl.tensor, tokens: tl.tensor, position: tl.tensor, advance: tl.tensor, vocabulary: tl.tensor,
+def _leaders_kernel(
+    logits: tl.tensor, peaks: tl.tensor, leaders: tl.tensor, vocabulary: tl.tensor,
     BLOCK: tl.constexpr, OVERLAP: tl.constexpr,
 ) -> None:  # fmt: skip
-    row = tl.program_id(0)
-    logits += row.to(tl.int64) * vocabulary
+    """The highest logit of each block, and its first token."""
+    row, block = tl.program_id(0), tl.program_id(1)
+    token = block * BLOCK + tl.arange(0, BLOCK)
     release(OVERLAP)
     wait(OVERLAP)
-    best = tl.full([BLOCK], float("-inf"), tl.float32)
-    best_token = tl.zeros([BLOCK], tl.int32)
-    for start in tl.range(0, vocabulary, BLOCK):
-        token = start + tl.arange(0, BLOCK)
-        value = tl.load(logits + token, token < vocabulary, float("-inf")).to(tl.float32)
-        best_token = tl.where(value > best, token, best_token)
-        best = tl.where(value > best, value, best)
-    # `best` holds no NaN, so some lane equals the maximum, and the token is always one of the vocabulary.
-    tl.store(tokens + row, tl.min(tl.where(best == tl.max(best), best_token, vocabulary)))
+    value = tl.load(logits + row.to(tl.int64) * vocabulary + token, token < vocabulary, float("-inf"))
+    # With no NaN left, some lane equals the maximum, and the first such is always a token of the vocabulary.
+    value = tl.where(value.to(tl.float32) > float("-inf"), value.to(tl.float32), float("-inf"))
+    peak, slot = tl.max(value), row * tl.num_programs(1) + block
+    tl.store(peaks + slot, peak)
+    tl.store(leaders + slot, tl.min(tl.where(value == peak, token, vocabulary)))
+
+
+@triton.jit(do_not_specialize=["blocks"])
+def _pick_kernel(
+    peaks: tl.tensor, leaders: tl.tensor, tokens: tl.tensor, position: tl.tensor, advance: tl.tensor,
+    blocks: tl.tensor, BLOCKS: tl.constexpr, OVERLAP: tl.constexpr,
+) -> None:  # fmt: skip
+    row = tl.program_id(0)
+    slot = row * blocks + tl.minimum(tl.arange(0, BLOCKS), blocks - 1)  # spare lanes repeat the last block
+    release(OVERLAP)
+    wait(OVERLAP)
+    peak, leader = tl.load(peaks + slot), tl.load(leaders + slot)
+    tl.store(tokens + row, tl.min(tl.where(peak == tl.max(peak), leader, tl.max(leader))))
     if row == 0:
         tl.store(position, tl.load(position) + tl.load(advance))

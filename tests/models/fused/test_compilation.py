@@ -37,6 +37,7 @@ def test_a_step_compiles_and_fits(capability, batches):
 
 
 @pytest.mark.parametrize("kv_heads", [1, 3, 8, 100, 5000])
-def test_no_context_has_more_splits_than_the_merge_takes(kv_heads):
+@pytest.mark.parametrize("hopper", [False, True])
+def test_no_context_has_more_splits_than_the_merge_takes(kv_heads, hopper):
     for context in (*range(1, 20_000, 37), 2**20 + 1):
-        assert attention_tile(kv_heads, context, 128).span * MOST_SPLITS >= context
+        assert attention_tile(kv_heads, context, 128, hopper).span * MOST_SPLITS >= context

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 pytest.importorskip("triton")
 
 from gpubench.models.fused import attention, overlap, pointwise, products
-from gpubench.models.fused.tiles import AttentionTile
+from gpubench.models.fused.tiles import AttentionTile, Tile
 from gpubench.models.fused.weights import Attention, Projection
 
 pytestmark = pytest.mark.usefixtures("interpreter")
@@ -33,12 +33,22 @@ def test_products_on_sizes_that_fill_no_tile(batch, kind, monkeypatch):
     torch.testing.assert_close(actual, expected, atol=2e-5, rtol=0)
 
 
-@pytest.mark.parametrize("span", [32, 128])
+@pytest.mark.parametrize("width", [48, 128, 272])
+def test_a_preloaded_block_counts_once(width, monkeypatch):
+    monkeypatch.setattr(products, "product_tile", lambda *_: Tile(1, 4, 128, 1, preload=True))
+    torch.manual_seed(0)
+    x, norm, (weight, up) = torch.randn(1, width), torch.randn(width), torch.randn(2, 7, width) / width**0.5
+    normed = F.rms_norm(x, (width,), norm, eps=0.5)
+    actual = products.project(Projection(weight, norm, 0.5, up), x)
+    torch.testing.assert_close(actual, F.silu(normed @ weight.T) * (normed @ up.T), atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize(("span", "preload"), [(32, 0), (32, 64), (128, 32)])
 @pytest.mark.parametrize(
     ("now", "window"), [(0, None), (32, None), (33, None), (99, None), (90, 40), (50, 1)]
 )
-def test_attention_sees_its_window_and_nothing_else(span, now, window, monkeypatch):
-    monkeypatch.setattr(attention, "attention_tile", lambda *_: AttentionTile(span, tokens=16))
+def test_attention_sees_its_window_and_nothing_else(span, preload, now, window, monkeypatch):
+    monkeypatch.setattr(attention, "attention_tile", lambda *_: AttentionTile(span, 16, preload=preload))
     torch.manual_seed(0)
     batch, heads, kv_heads, head_dim, capacity = 2, 6, 2, 32, 100
     qkv = torch.randn(batch, heads + 2 * kv_heads, head_dim) * 2
