@@ -59,6 +59,15 @@ def test_a_check_of_torchs_kernel_tells_right_from_wrong(build, point, owner, na
     assert not workload.check().correct
 
 
+def test_fp8_activations_are_never_the_weights_own_values(monkeypatch):
+    given = []
+    monkeypatch.setattr(torch, "_scaled_mm", lambda x, weight, *_, **__: given.append((x, weight.T)))
+    monkeypatch.setattr(engine, "_narrow_pool", lambda pool, _: Pool(pool.context, torch.float8_e4m3fn, 1))
+    engine.fp8_projection(pool_of(torch.bfloat16), 768, 1024, 768).call()  # The pool holds one such slice.
+    ((x, weight),) = given
+    assert not torch.equal(x.float(), weight.float())
+
+
 def test_a_kernel_that_torch_lacks_is_unsupported():
     with pytest.raises(Unsupported, match="no grouped fp8 product here"):
         engine.fp8_experts(pool_of(torch.bfloat16), 4, 2).call()

@@ -56,8 +56,9 @@ def _byte_source(pool: Pool, *shape: int) -> Callable[[], Tensor]:
 
 def fp8_projection(pool: Pool, rows: int, inputs: int, outputs: int) -> Workload:
     """One scale for each tensor, and fast accumulation: the form that cuBLAS runs fastest."""
-    narrow = _narrow_pool(pool, inputs * max(rows, outputs))
-    x = narrow.take(rows, inputs).clone()
+    narrow = _narrow_pool(pool, inputs * outputs)
+    # Drawn afresh: a slice could be the weight's, and fast accumulation loses a fifth of a sum of squares.
+    x = pool.context.normal(rows, inputs, dtype=narrow.dtype)
     one, scale = (torch.tensor(value, device=x.device) for value in (1.0, inputs**-0.5))
 
     def product(weight: Tensor) -> Tensor:
@@ -75,8 +76,8 @@ def fp8_projection(pool: Pool, rows: int, inputs: int, outputs: int) -> Workload
 def fp8_experts(pool: Pool, rows: int, groups: int) -> Workload:
     """A scale for each token and for each output, which is the only form that torch has."""
     shape = (groups, EXPERT_WIDTH, EXPERT_WIDTH)
-    narrow = _narrow_pool(pool, groups * EXPERT_WIDTH * max(rows, EXPERT_WIDTH))
-    x = narrow.take(groups * rows, EXPERT_WIDTH).clone()
+    narrow = _narrow_pool(pool, groups * EXPERT_WIDTH**2)
+    x = pool.context.normal(groups * rows, EXPERT_WIDTH, dtype=narrow.dtype)
     ends = torch.arange(1, groups + 1, dtype=torch.int32, device=x.device) * rows
     ones = torch.ones(groups * rows, device=x.device)
     scales = torch.full((groups, EXPERT_WIDTH), EXPERT_WIDTH**-0.5, device=x.device)
