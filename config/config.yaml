@@ -197,11 +197,7 @@ presets:
       training_curves: {dtype: half, shrink: 1}
       model_decode:
         # Built-in shapes get random weights. A Hugging Face name or a folder gets its own.
-        models:
-          - SmolLM2-135M
-          - Llama-3.2-1B
-          # `also` gives one model further steps, in one of the `modes`.
-          - {model: Llama-3.1-8B, also: [{mode: fused, context: 8192, batches: [1, 32]}]}
+        models: [SmolLM2-135M, Llama-3.2-1B, Llama-3.1-8B]
         dtype: half
         modes: [eager, graph, fused]
         batches: [1, 8, 64]

@@ -197,4 +197,5 @@ class Case:
     capturable: bool = True  # False: device time comes from events around the calls, with no graph
     energy: bool = False  # repeat for long enough to read the energy counter
     peak_memory: bool = False  # record the most memory that a call takes
+    compiles: bool = False  # its first call on a machine compiles kernels, which a cache on disk then keeps
     skip: str | None = None  # why this device cannot run it

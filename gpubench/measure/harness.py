@@ -5,6 +5,7 @@ import json
 import time
 import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from multiprocessing.connection import Connection
@@ -13,7 +14,7 @@ from typing import Any
 import torch
 
 from gpubench.base.privacy import scrubbed
-from gpubench.base.processes import ChildDiedError, ChildTimeoutError, forked
+from gpubench.base.processes import Child, ChildDiedError, ChildTimeoutError, forked
 from gpubench.measure import precision
 from gpubench.measure.api import Case, Check, Context, DeviceInfo, ExperimentError, Scalar, Unsupported
 from gpubench.measure.devices.base import Device
@@ -66,6 +67,12 @@ class Harness:
         """Do what must be over before telemetry starts. Gives the fields that this adds to the plan."""
         return {}
 
+    def begin(self, cases: Sequence[Case]) -> None:
+        """Called once, with the cases that the first pass lacks."""
+
+    def close(self) -> None:
+        """Called after the last pass."""
+
     def run(
         self,
         cases: Sequence[Case],
@@ -78,7 +85,7 @@ class Harness:
         """
         outcomes: list[Outcome] = []
         while rest := cases[len(outcomes) :]:
-            with forked(partial(self._serve, rest, earlier, earlier_details or {})) as child:
+            with self._process(rest, earlier, earlier_details or {}) as child:
                 for _ in rest:
                     try:
                         outcome = child.receive(self.timeout_s)
@@ -91,6 +98,14 @@ class Harness:
                     if outcome.last_in_process:
                         break
         return outcomes
+
+    def _process(
+        self,
+        cases: Sequence[Case],
+        earlier: Mapping[str, Mapping[str, Scalar]],
+        earlier_details: Mapping[str, str],
+    ) -> AbstractContextManager[Child]:
+        return forked(partial(self._serve, cases, earlier, earlier_details))
 
     def _serve(
         self,

@@ -7,9 +7,7 @@ import torch
 
 from gpubench.base.errors import UserError
 from gpubench.benchmarks.gemm import layer_decode
-from gpubench.benchmarks.models import model_decode
 from gpubench.config.families.gemm import LayerDecodeSettings
-from gpubench.config.families.models import ModelDecodeSettings
 from gpubench.measure.api import Context
 from gpubench.models.catalog import builtin_shapes
 from tests.support.planted_curves import device_info
@@ -45,18 +43,3 @@ def test_the_check_holds_only_once_every_product_has_run():
 def test_only_a_dense_built_in_shape_is_taken(model):
     with pytest.raises(UserError, match="dense built-in shape"):
         declared(model)
-
-
-@pytest.mark.parametrize(
-    ("mode", "steps"), [("fused", ["b1_c16", "b2_c16", "b2_c64"]), ("eager", ["b1_c16"])]
-)
-def test_further_steps_are_those_of_one_model_and_mode_and_come_once(mode, steps):
-    also = [
-        {"mode": "fused", "context": context, "batches": b} for context, b in ((16, [1, 2]), (64, [2, 2]))
-    ]
-    models = [{"model": "SmolLM2-135M", "name": "a", "also": also}, {"model": "SmolLM2-135M", "name": "b"}]
-    settings = ModelDecodeSettings(
-        models=models, dtype="half", modes=[mode], batches=[1], contexts=[16], energy=False
-    )
-    names = [case.name for case in model_decode.cases(settings, INFO)]
-    assert names == [*(f"a_{mode}_{step}" for step in steps), f"b_{mode}_b1_c16"]

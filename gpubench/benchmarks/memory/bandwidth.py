@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from gpubench.benchmarks.bulk import bulk
+from gpubench.benchmarks.bulk import refilled
 from gpubench.benchmarks.memory.stream import check_equal, check_sums
 from gpubench.config.families.memory import BandwidthSettings
 from gpubench.measure.api import CACHE_MULTIPLE, Case, Context, DeviceInfo, Workload
@@ -31,8 +31,17 @@ def total_bytes(settings: BandwidthSettings, device: DeviceInfo) -> int:
     return math.ceil(max(wanted, least) / GRAIN_BYTES) * GRAIN_BYTES
 
 
+def _buffers(context: Context, length: int, inputs: int, outputs: int = 0) -> list[torch.Tensor]:
+    """Normal data, then NaN. The cases share one allocation: timing would wait for each release to clear."""
+    if "memory" not in context.shared:
+        context.shared["memory"] = torch.empty((inputs + outputs) * length, device=context.device)
+    buffers = context.shared["memory"].view(-1, length).unbind()
+    filled = [refilled(context, buffer) for buffer in buffers[:inputs]]
+    return filled + [buffer.fill_(math.nan) for buffer in buffers[inputs:]]
+
+
 def _read(implementation: str, length: int, context: Context) -> Workload:
-    source = bulk(context, length)
+    (source,) = _buffers(context, length, 1)
     if implementation == "triton":
         from gpubench.measure.devices.stream_kernels import reader
 
@@ -45,8 +54,7 @@ def _read(implementation: str, length: int, context: Context) -> Workload:
 
 
 def _copy(implementation: str, length: int, context: Context) -> Workload:
-    source = bulk(context, length)
-    out = torch.full_like(source, math.nan)
+    source, out = _buffers(context, length, 1, 1)
     check = partial(check_equal, out, lambda chunk: chunk, source)
     if implementation == "triton":
         from gpubench.measure.devices.stream_kernels import copier
@@ -56,8 +64,7 @@ def _copy(implementation: str, length: int, context: Context) -> Workload:
 
 
 def _add(implementation: str, length: int, context: Context) -> Workload:
-    a, b = bulk(context, length), bulk(context, length)
-    out = torch.full_like(a, math.nan)
+    a, b, out = _buffers(context, length, 2, 1)
     return Workload(partial(torch.add, a, b, out=out), partial(check_equal, out, torch.add, a, b))
 
 

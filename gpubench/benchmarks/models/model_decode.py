@@ -1,19 +1,18 @@
 """One decode step of a transformers model with a static KV cache: eager, in a graph, and fused."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
 from gpubench.benchmarks.models.modes import PROCESSES, Runner
 from gpubench.benchmarks.models.shared import subjects
-from gpubench.config.families.models import FurtherSteps, ModelDecodeSettings
+from gpubench.config.families.models import ModelDecodeSettings
 from gpubench.measure.api import GRAPHS_PER_PROCESS, Case, DeviceInfo
 
 
 def cases(settings: ModelDecodeSettings, device: DeviceInfo) -> Iterator[Case]:
-    for spec, subject in zip(settings.models, subjects(settings.models, settings.dtype, device), strict=True):
-        further = () if isinstance(spec, str) else spec.also
-        for index, (runners, context, batches) in enumerate(_processes(settings, further)):
+    for subject in subjects(settings.models, settings.dtype, device):
+        for index, (runners, context, batches) in enumerate(_processes(settings)):
             # The cases that share a cache are neighbours, in either direction.
             for batch, runner in product(batches, runners):
                 mode, details = runner.mode, subject.details(batch, batch, context)
@@ -36,21 +35,10 @@ def cases(settings: ModelDecodeSettings, device: DeviceInfo) -> Iterator[Case]:
                 )
 
 
-def _processes(
-    settings: ModelDecodeSettings, further: Sequence[FurtherSteps]
-) -> Iterator[tuple[list[Runner], int, list[int]]]:
-    """The modes, the context and the batches that share a process. No step comes twice."""
-    parts = [
-        ([runner for runner in together if runner.mode.name in settings.modes], context, settings.batches)
-        for together, context in product(PROCESSES, dict.fromkeys(settings.contexts))
-    ]
-    by_mode = {runner.mode.name: runner for together in PROCESSES for runner in together}
-    seen = set(product(settings.modes, settings.contexts, settings.batches))
-    for steps in (each for each in further if each.mode in settings.modes):
-        new = [batch for batch in steps.batches if (steps.mode, steps.context, batch) not in seen]
-        seen |= {(steps.mode, steps.context, batch) for batch in new}
-        parts.append(([by_mode[steps.mode]], steps.context, new))
-    for runners, context, given in parts:
-        batches = list(dict.fromkeys(given))
+def _processes(settings: ModelDecodeSettings) -> Iterator[tuple[list[Runner], int, list[int]]]:
+    """The modes, the context and the batches that share a process."""
+    batches = list(dict.fromkeys(settings.batches))
+    for together, context in product(PROCESSES, dict.fromkeys(settings.contexts)):
+        runners = [runner for runner in together if runner.mode.name in settings.modes]
         for start in range(0, len(batches), GRAPHS_PER_PROCESS):
             yield runners, context, batches[start : start + GRAPHS_PER_PROCESS]

@@ -112,5 +112,6 @@ def _case(
         implementation="triton",
         memory_bytes=(copies + 2) * nbytes,  # the check works in fp32
         group="fused",
+        compiles=True,
         calls=max(copies, min(_CALLS, math.ceil(_GRAPH_BYTES / nbytes))),
     )

@@ -44,6 +44,7 @@ class Work:
 class Curve:
     build: Callable[..., Workload]  # (pool, **point)
     work: Callable[..., Work]  # (**point)
+    compiles: bool = False  # on a GPU, as cuDNN's attention does for each kind of shape
 
 
 def exact(tensor: Tensor) -> Tensor:
@@ -309,8 +310,8 @@ def curves(itemsize: int) -> dict[str, Curve]:
         "linear_bias": Curve(partial(_linear, bias=True), _linear_work),
         "grouped": Curve(_grouped, _grouped_work),
         "expand": Curve(_expand, _expand_work),
-        "attention": Curve(_attention, _attention_work),
-        "attention_causal": Curve(_causal_attention, _causal_work),
+        "attention": Curve(_attention, _attention_work, compiles=True),
+        "attention_causal": Curve(_causal_attention, _causal_work, compiles=True),
     }
 
 

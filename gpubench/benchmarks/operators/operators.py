@@ -75,6 +75,7 @@ def curve_case(
         memory_bytes=pool_bytes + 2 * nbytes,
         group=_AGED,
         calls=calls if device.graphs else None,
+        compiles=curve.compiles and device.graphs,
     )
 
 

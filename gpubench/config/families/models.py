@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gpubench.config.base import Count, Counts, DtypeOrHalf, Section
+from gpubench.config.base import Counts, DtypeOrHalf, Section
 from gpubench.config.families.record import Family, M, Profiled, always
 from gpubench.config.modes import DECODE_MODES, GRAPH, host_paced
 
@@ -22,18 +22,8 @@ class ModelSpec(Section):
 Models = Annotated[list[str | ModelSpec], Field(min_length=1)]
 
 
-class FurtherSteps(Section):
-    mode: Literal[*DECODE_MODES]  # type: ignore[valid-type]
-    context: Count
-    batches: Counts
-
-
-class DecodedModel(ModelSpec):
-    also: list[FurtherSteps] = []  # beside the batches and contexts of all models
-
-
 class ModelDecodeSettings(Section):
-    models: Annotated[list[str | DecodedModel], Field(min_length=1)]
+    models: Models
     dtype: DtypeOrHalf
     modes: Annotated[list[Literal[*DECODE_MODES]], Field(min_length=1)]  # type: ignore[valid-type]
     batches: Counts

@@ -40,6 +40,10 @@ class Device(ABC):
     @abstractmethod
     def free_bytes(self) -> int: ...
 
+    def load_driver(self) -> None:
+        """The part of `activate` that may go on while another process of ours is on the device."""
+        return
+
     def activate(self) -> None:
         """Make this the device of the present process."""
         torch.set_num_threads(self.threads)

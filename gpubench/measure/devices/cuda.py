@@ -125,6 +125,9 @@ class CudaDevice(Device):
             sensor=partial(NvmlCard, str(properties.uuid)),
         )
 
+    def load_driver(self) -> None:
+        torch.cuda.init()  # It makes no context, so NVML does not count this process yet.
+
     def activate(self) -> None:
         super().activate()
         torch.cuda.set_device(self.index)

@@ -168,8 +168,8 @@ def _serve(order: Order, report: Callable[[Receipt], None]) -> None:
         report(Receipt(index=index, error="the profiled process ended"))
         try:
             case, label = None if target.call else cases[target.case], f"{RANGE_PREFIX}{index}"
-            if case and group != (plan.benchmark, case.group):
-                group, context = (plan.benchmark, case.group), device.context(info, plan.seed)
+            if group != (own := (plan.benchmark, case and case.group)):
+                group, context = own, device.context(info, plan.seed)
             gc.collect()
             device.release_memory()  # The profiler saves and restores all the memory that a process holds.
             # A set-up may switch attention backends for its process, which here other benchmarks share.

@@ -6,7 +6,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from gpubench.base import atomic
 from gpubench.base.errors import UserError
@@ -15,6 +15,7 @@ from gpubench.config.settings import Settings
 from gpubench.measure.api import Case, Scalar
 from gpubench.measure.bench import Bench, take_device
 from gpubench.measure.harness import Harness, Outcome, too_large
+from gpubench.measure.head_start import HeadStartHarness
 from gpubench.measure.loaded.record import edited, record
 from gpubench.measure.loaded.watch import Seen
 from gpubench.measure.rows import raw_rows
@@ -39,15 +40,25 @@ def pass_order(cases: Sequence[Case], pass_index: int) -> list[list[Case]]:
 
 class Job:
     def __init__(
-        self, settings: Settings, run: Run, bench: Bench, request: Request, plan: BenchmarkPlan, since: float
+        self,
+        settings: Settings,
+        run: Run,
+        bench: Bench,
+        request: Request,
+        plan: BenchmarkPlan,
+        cases: Sequence[Case],
+        since: float,
     ) -> None:
-        self.plan, self.info, self.since = plan, bench.description.info, since
+        self.plan, self.cases, self.info, self.since = plan, cases, bench.description.info, since
         self.series = run.series(plan.benchmark)
         self.machine, self.sources = bench.manifest, request.files.values()
         repetitions = math.ceil(plan.repetitions / plan.passes)
-        self.harness = Harness(bench.device, self.info, plan.seed, repetitions, settings.timeout_s)
-        if request.own:
-            self.harness = request.own.harness(self.harness)
+        usual = Harness(bench.device, self.info, plan.seed, repetitions, settings.timeout_s)
+        self.harness = (
+            request.own.harness(usual)
+            if request.own
+            else HeadStartHarness(**vars(usual), known={case.name: case for case in cases})
+        )
         contents = self.series.read(plan.digest)
         for problem in contents.problems:
             print(f"  {problem}", flush=True)
@@ -95,15 +106,20 @@ class Job:
         reason = case.skip or too_large(case, self.info.facts.memory_bytes or math.inf, "in all")
         return Outcome("unsupported", reason) if reason else self.hopeless.get(case.name)
 
-    def lacks(self, pass_index: int) -> bool:
-        return any(self.statuses.get((pass_index, case)) not in SETTLED for case in self.plan.cases)
+    def _lacking(self, cases: Sequence[Case], pass_index: int) -> list[Case]:
+        return [case for case in cases if self.statuses.get((pass_index, case.name)) not in SETTLED]
 
-    def measure_pass(self, cases: Sequence[Case], pass_index: int, logger: Telemetry) -> None:
+    def lacks(self, pass_index: int) -> bool:
+        return bool(self._lacking(self.cases, pass_index))
+
+    def measure_pass(self, pass_index: int, logger: Telemetry) -> None:
         """Measure what this pass lacks, publishing a file after each process."""
-        groups = pass_order(cases, pass_index)
+        groups = pass_order(self.cases, pass_index)
         order = {case.name: at for at, case in enumerate(case for group in groups for case in group)}
+        if pass_index == 0:
+            self.harness.begin([case for case in self._lacking(self.cases, 0) if not self._foregone(case)])
         for group in groups:
-            if todo := [case for case in group if self.statuses.get((pass_index, case.name)) not in SETTLED]:
+            if todo := self._lacking(group, pass_index):
                 self._measure_group(todo, pass_index, order, logger)
 
     def _measure_group(
@@ -197,14 +213,14 @@ def measure(
         if narrator:
             narrator.begin(bench, run, len(cases))
         _hash_triton()
-        job = Job(settings, run, bench, request, plan, began)
+        job = Job(settings, run, bench, request, plan, cases, began)
         job.series.ask(plan.digest, job.manifest)
         if request.own and request.own.keeps_sources:
             _keep_sources(request, run, plan.digest)
-        with telemetry(bench.description.sensor) as logger:
+        with telemetry(bench.description.sensor) as logger, closing(job.harness):
             for index in range(plan.passes) if only_pass is None else [only_pass]:
                 if narrator and job.lacks(index):
                     narrator.begin_pass(index)
-                job.measure_pass(cases, index, logger)
+                job.measure_pass(index, logger)
         if narrator:
             narrator.end(run, job.tally())

@@ -77,9 +77,9 @@ def _measure(script: Script, settings: Settings) -> Run:
         )
     with device_lock(bench.description.lock_name), telemetry(bench.description.sensor) as logger:
         plan, cases = declare(request, settings, bench.description.info, run.series(script.name))
-        job = _AllOrNothing(settings, run, bench, request, plan, began)
+        job = _AllOrNothing(settings, run, bench, request, plan, cases, began)
         for index in range(plan.passes):
-            job.measure_pass(cases, index, logger)
+            job.measure_pass(index, logger)
             print(
                 f"{run.name}: {script.name}, {index + 1} of {plan.passes} passes, {time.time() - began:.0f} s"
             )

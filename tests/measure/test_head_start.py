@@ -1,0 +1,76 @@
+"""Starts and compilations go on side by side, and change nothing of what a pass records."""
+
+import os
+from contextlib import closing
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from gpubench.measure import host
+from gpubench.measure.api import Case
+from gpubench.measure.head_start import HeadStartHarness
+from tests.support.fake_device import FakeDevice, Truth
+
+CASES = [Case(name, {}, lambda context: None, "device", "us", compiles=name != "a") for name in "abcde"]
+
+
+def harness(journal, kind=FakeDevice, threads=1, **truth):
+    device = kind(1, Truth(journal=str(journal), **truth))
+    info = replace(device.describe().info, threads=threads)
+    return closing(HeadStartHarness(device, info, 0, 5, 60, {case.name: case for case in CASES}))
+
+
+def set_up(journal):
+    """The names of the cases, by process."""
+    by_process = {}
+    for pid, name in map(str.split, journal.read_text().splitlines() if journal.exists() else []):
+        by_process[pid] = by_process.get(pid, "") + name
+    return list(by_process.values())
+
+
+def test_each_group_has_a_fresh_process_and_none_is_left(tmp_path):
+    before = psutil.Process().children()
+    with harness(tmp_path / "journal", faults={"d": "crash"}) as own:
+        outcomes = [*own.run(CASES[:2], {}), *own.run(CASES[2:], {}), *own.run(CASES[::-4], {})]
+    assert [outcome.status for outcome in outcomes] == ["ok", "ok", "ok", "crash", "ok", "ok", "ok"]
+    assert set_up(tmp_path / "journal") == ["ab", "cd", "e", "ea"]
+    assert psutil.Process().children() == before
+
+
+def test_a_waiting_process_learns_what_was_chosen_after_its_fork(tmp_path):
+    class Echoing(FakeDevice):
+        def prepare(self, case, context):
+            told = {**context.earlier, **context.earlier_details}
+            return replace(super().prepare(case, context), params=told)
+
+    with harness(tmp_path / "journal", Echoing) as own:
+        own.run(CASES[:1], {})
+        (outcome,) = own.run(CASES[:1], {"a": {"m": 7}}, {"a": '{"n": 8}'})
+    assert outcome.params == {"m": 7, "n": 8}
+
+
+def test_a_process_that_dies_while_it_waits_is_a_crash(tmp_path):
+    class Driverless(FakeDevice):
+        def load_driver(self):
+            os._exit(3)
+
+    with harness(tmp_path / "journal", Driverless) as own:
+        outcomes = own.run(CASES[:2], {})
+    assert [(each.status, each.reason) for each in outcomes] == [
+        ("crash", "the process exited with status 3")
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("threads", "free_bytes", "host_bytes", "shares"),
+    [(8, 78e9, 64e9, "b c d e"), (2, 78e9, 64e9, "bd ce"), (8, 3.5e9, 64e9, "be c d"),
+     (8, 78e9, 5e9, "bd ce"), (1, 78e9, 64e9, ""), (8, 1.5e9, 64e9, "")],
+)  # fmt: skip
+def test_compiling_takes_as_many_processes_as_fit(
+    tmp_path, monkeypatch, threads, free_bytes, host_bytes, shares
+):
+    monkeypatch.setattr(host, "memory_bytes", lambda: (host_bytes, host_bytes))
+    with harness(tmp_path / "journal", threads=threads, free_bytes=free_bytes, faults={"e": "error"}) as own:
+        own.begin(CASES)
+    assert sorted(set_up(tmp_path / "journal")) == shares.split()
