@@ -290,6 +290,7 @@ def test_any_shapes_get_a_time(name, shapes, on):
 
 
 def test_the_command_prices_a_trace_for_the_shipped_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpubench.base.paths.SHIPPED", STORED)
     monkeypatch.chdir(tmp_path)
     recording = traces.Recording()
     recording.call("aten::add", 0, 130, traces.inputs([8192, 8192], [8192, 8192], "1"))

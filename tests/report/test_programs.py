@@ -6,6 +6,7 @@ import io
 import json
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -24,13 +25,14 @@ from gpubench.report.html import page, sections
 from gpubench.report.paper import build_kit
 from gpubench.report.paper.legibility import flaw
 from gpubench.report.programs import Profiled
-from gpubench.report.roofs import find_roofs
+from gpubench.report.roofs import run_roofs
 from gpubench.report.stored_programs import read_programs
 from gpubench.report.tables import program as tables
 from gpubench.store.artifacts import read_manifests
 from gpubench.store.runs import Run
 from gpubench.workflow import selection, stamps
 from tests.support.paper import COLUMN_IN, cells, csv_rows, macros, pdf_text, two_runs
+from tests.support.real_runs import STORED
 from tests.support.traces import H100, Recording, inputs
 
 HOSTILE = "<script>$x_{[bold]%&"
@@ -54,9 +56,13 @@ def trace(name="t.json", neg_us=600, device=H100):
     return made.write(Path(name), device)
 
 
+@cache
+def roofs():
+    return run_roofs(STORED / "h100")
+
+
 def shown(**changes):
-    program = read_trace(trace(**changes))
-    return Profiled("t", program, find_roofs(program), Path("t.json.gz"))
+    return Profiled("t", read_trace(trace(**changes)), roofs(), Path("t.json.gz"))
 
 
 def run(*words):

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from gpubench.base import paths
+from gpubench.importers.ncu.stored import read_profiles
 from gpubench.operators.program import program_files, read_program
 from gpubench.report.roofs import find_roofs
 from gpubench.store.runs import Run
@@ -36,6 +37,7 @@ def test_a_shipped_run_is_a_whole_standard_run_of_its_card(folder):
         rows = [row for row in report.rows if row.benchmark == plan.benchmark]
         assert {row.case for row in rows} == set(plan.cases)
         assert {len(row.pass_medians_s) for row in rows} == {plan.passes}
+    assert read_profiles(run).damaged == []
     assert sum(path.stat().st_size for path in run.raw_files()) < 3e6
 
 
