@@ -15,8 +15,10 @@ from gpubench.measure.devices.base import Device
 # the host's time needs more to average its jitter, and a sustained one spans the power regulator's swing.
 REPETITION_S = {"graph": 1e-3, "events": 1e-3, "host": 10e-3}
 SUSTAINED_REPETITION_S = 0.12
+# What the events add to a trial: as much as the shortest kernels take.
+EVENTS_S = 2.5e-6
 # A graph's cost to capture grows with its calls. Past these, the timer's own share is already negligible.
-MAX_CALLS = {"graph": 100, "events": 100, "host": 5000}
+MAX_CALLS = {"graph": 400, "events": 100, "host": 5000}
 # A trial on a cold code path includes the host's time, and so asks for too few calls to spread the cost
 # of the events over. A call below this is tried three times.
 RETRIED_BELOW_S = 2e-3
@@ -160,6 +162,7 @@ class Timer:
 
 def _call_count(case: Case, call_s: float, variants: int, clock: str) -> int:
     target_s = SUSTAINED_REPETITION_S if case.timing == "sustained" else REPETITION_S[clock]
+    call_s = max(call_s - EVENTS_S, 1e-9) if clock == "graph" else call_s
     calls = case.calls or min(max(1, round(target_s / call_s)), MAX_CALLS[clock])
     # A graph repeats exactly, so it must hold whole turns of the rotation.
     return math.ceil(calls / variants) * variants if clock == "graph" else calls

@@ -45,9 +45,9 @@ def test_a_sleep_takes_what_it_takes_by_its_own_clock(timing):
 
 def test_a_slow_first_call_is_not_timed(device):
     costs = iter([5.0])
-    timed = run(device, lambda: device.spend(next(costs, 2e-5)))
-    assert seconds(timed) == pytest.approx([2e-5] * 5)
-    assert (timed.clock, timed.calls) == ("graph", 50)
+    timed = run(device, lambda: device.spend(next(costs, 2e-4)))
+    assert seconds(timed) == pytest.approx([2e-4] * 5)
+    assert (timed.clock, timed.calls) == ("graph", 5)
 
 
 def test_memory_that_a_capture_releases_is_cleared_before_the_timing(device, monkeypatch):
@@ -68,7 +68,7 @@ def test_a_cold_trial_does_not_leave_the_events_cost_to_a_few_calls(device, monk
     bare, costs = device.device_seconds, iter([5.0, *cold])
     monkeypatch.setattr(device, "device_seconds", lambda *given: bare(*given) + 2.5e-6)
     timed = run(device, lambda: device.spend(next(costs, 2e-6)))
-    assert seconds(timed) == pytest.approx([2e-6] * 5, rel=0.02)
+    assert seconds(timed) == pytest.approx([2e-6] * 5, rel=0.005)
 
 
 def test_a_graph_holds_whole_turns_of_the_rotation(device):
