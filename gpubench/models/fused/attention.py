@@ -15,6 +15,7 @@ from gpubench.models.fused.weights import Attention
 
 _LEAST_GROUP = 16  # the rows of a tensor-core product
 # The score of a token that is not attended. It is finite, so that an empty split gives no inf - inf.
+# Only kernels read it. Read by a helper, it would make Triton's cache keys depend on the order of first use.
 _UNSEEN = tl.constexpr(-1e30)
 
 
@@ -84,10 +85,10 @@ def _attend_kernel(
     total = tl.full([GROUP], 1.0, tl.float32)
     mixed = tl.zeros([GROUP, HEAD], tl.float32) + value.to(tl.float32)
     if PRELOAD:
-        peak, total, mixed = _mix_in(preloaded, query, scale, peak, total, mixed)
+        peak, total, mixed = _mix_in(preloaded, query, scale, _UNSEEN, peak, total, mixed)
     for start in range(first + PRELOAD, end, TOKENS):
         cached = _read_cache(keys, values, start, end, TOKENS, HEAD)
-        peak, total, mixed = _mix_in(cached, query, scale, peak, total, mixed)
+        peak, total, mixed = _mix_in(cached, query, scale, _UNSEEN, peak, total, mixed)
     release(OVERLAP)
 
     mixed /= total[:, None]
@@ -112,11 +113,11 @@ def _read_cache(
 
 @triton.jit
 def _mix_in(
-    cached: tl.tuple, query: tl.tensor, scale: tl.constexpr,
+    cached: tl.tuple, query: tl.tensor, scale: tl.constexpr, unseen: tl.constexpr,
     peak: tl.tensor, total: tl.tensor, mixed: tl.tensor,
 ) -> tl.tuple:  # fmt: skip
     keys, values, seen = cached
-    scores = tl.where(seen, tl.dot(query, keys.T) * scale, _UNSEEN)
+    scores = tl.where(seen, tl.dot(query, keys.T) * scale, unseen)
     new_peak = tl.maximum(peak, tl.max(scores, 1))
     shares, fade = tl.exp2(scores - new_peak[:, None]), tl.exp2(peak - new_peak)
     mixed = tl.dot(shares.to(values.dtype), values, mixed * fade[:, None])

@@ -13,12 +13,6 @@ from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 HOPPER = 9
 
-# Thread t of the program asks for the first $4 bytes of row t, if t < $3. Row t starts at $1 + t * $2.
-_PREFETCH_PTX = tl.constexpr(
-    "{ .reg .pred p; .reg .u32 t; .reg .u64 a; mov.u32 t, %tid.x; setp.lt.s32 p, t, $3;"
-    " mad.wide.u32 a, t, $2, $1; @p cp.async.bulk.prefetch.L2.global [a], $4; mov.u32 $0, 0; }"
-)
-
 
 @functools.cache
 def generation(device: torch.device) -> int:
@@ -56,5 +50,10 @@ def prefetch(
 ) -> None:
     """Start to bring the first `columns`, if any, of some rows of 16-bit values into L2."""
     if OVERLAP:
+        # Thread t asks for the first $4 bytes of row t, if t < $3. Row t starts at $1 + t * $2.
+        ptx: tl.constexpr = (
+            "{ .reg .pred p; .reg .u32 t; .reg .u64 a; mov.u32 t, %tid.x; setp.lt.s32 p, t, $3;"
+            " mad.wide.u32 a, t, $2, $1; @p cp.async.bulk.prefetch.L2.global [a], $4; mov.u32 $0, 0; }"
+        )
         operands = [first_row, 2 * width, tl.where(columns > 0, rows, 0), 2 * columns]
-        tl.inline_asm_elementwise(_PREFETCH_PTX, "=r,l,r,r,r", operands, tl.int32, is_pure=False, pack=1)
+        tl.inline_asm_elementwise(ptx, "=r,l,r,r,r", operands, tl.int32, is_pure=False, pack=1)

@@ -88,10 +88,10 @@ def attention_tile(kv_heads: int, context: int, head_dim: int, hopper: bool) -> 
     """`kv_heads` counts those of the whole batch."""
     tokens = _BLOCK_VALUES // max(head_dim, 64)
     if hopper and kv_heads <= _FEW_KV_HEADS:
-        block = 2 * tokens
-        splits = min(_LARGE_PROGRAMS // kv_heads, MOST_SPLITS)
+        block, splits = 2 * tokens, min(_LARGE_PROGRAMS // kv_heads, MOST_SPLITS)
         span = math.ceil(context / (splits * block)) * block
-        return AttentionTile(span, 128, stages=1, warps=block // 16, preload=block, early=head_dim <= 64)
+        if span <= 4 * max(head_dim, 64):  # A longer one needs the pipeline.
+            return AttentionTile(span, 128, stages=1, warps=block // 16, preload=block, early=head_dim <= 64)
     splits = max(1, min(_WANTED_PROGRAMS // kv_heads, context // _SHORTEST_SPAN, MOST_SPLITS))
     span = math.ceil(context / (splits * tokens)) * tokens
     return AttentionTile(span, tokens, stages=3 if kv_heads <= _MOST_DEEP_PROGRAMS else 2)

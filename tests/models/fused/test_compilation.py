@@ -7,6 +7,9 @@ import torch
 
 pytest.importorskip("triton")
 
+from triton import JITFunction
+
+from gpubench.models.fused import attention, overlap, pointwise, products
 from gpubench.models.fused.decoder import Decoder
 from gpubench.models.fused.tiles import MOST_SPLITS, attention_tile
 from gpubench.models.fused.weights import read_weights, rotary_table
@@ -34,6 +37,19 @@ def test_a_step_compiles_and_fits(capability, batches):
             assert set(re.findall(r"ld\.global\S*evict_first\S*\.(v\d\.b\d+)", kernel.asm["ptx"])) == {
                 "v4.b32"
             }
+
+
+def test_a_kernels_cache_key_does_not_depend_on_which_ran_first():
+    """Or each order of cases would compile the kernels again."""
+    modules = (attention, pointwise, products, overlap)
+    functions = [f for module in modules for f in vars(module).values() if isinstance(f, JITFunction)]
+
+    def keys(order):
+        for function in functions:
+            function.hash, function.used_global_vals = None, {}
+        return {function.__name__: function.cache_key for function in order}
+
+    assert keys(functions) == keys(functions[::-1])
 
 
 @pytest.mark.parametrize("kv_heads", [1, 3, 8, 100, 5000])
