@@ -58,6 +58,7 @@ def target(name):
     return Hardware(report.manifest, report.rows, report.roofline, find_card(report.manifest.device))
 
 
+@cache
 def with_curves(name):
     return replace(target(name), rows=[*target(name).rows, *stored_report(f"{name}-curves").rows])
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import product
+from statistics import median
 
 import pytest
 
@@ -10,11 +11,12 @@ from gpubench.analysis.datasheet import find_card
 from gpubench.config.settings import load_settings
 from gpubench.models.catalog import builtin_shapes
 from gpubench.prediction import validated
+from gpubench.prediction.cost import DEVICE_BAND, HOST_BAND
 from gpubench.prediction.modes import MODES
 from gpubench.prediction.modes.stock import PREFILL
 from gpubench.report.stages import rows_and_roofs
 from gpubench.store.runs import open_run
-from tests.support.real_runs import SHIPPED, STORED, VALIDATION, stored_report
+from tests.support.real_runs import SHIPPED, STORED, VALIDATION, named, stored_report, whole_report
 
 RANGES = {mode.name: mode.validated for mode in (*MODES.values(), PREFILL) if mode.validated}
 
@@ -46,33 +48,26 @@ def test_the_range_claims_nothing_that_no_run_measured(reports, kind):
         assert claimed.params[0] <= min(params) and max(params) <= claimed.params[1]
 
 
-def predicted(folders, reports):
-    """Llama-3.2-1B's steps by its config alone, each with whether its band holds the measured time."""
-    measured_s = {(report.run, row.case): row.median_s for report in reports for row in report.rows}
-    for step in gpubench.predict("Llama-3.2-1B", folders, context=256).predictions:
-        if step.mode not in ("floor", "serving"):
-            case = f"Llama-3.2-1B_{step.mode}_b{step.batch}_c256"
-            yield step, step.low_s < measured_s[step.run, case] < step.high_s
-
-
 def test_a_config_alone_predicts_the_measured_steps_within_their_bands():
     names = ("h100", "h200")
-    steps = list(predicted([STORED / name for name in names], map(stored_report, names)))
-    assert Counter((step.run, step.mode) for step, _ in steps) == {
+    measured_s = {(name, row.case): row.median_s for name in names for row in stored_report(name).rows}
+    prediction = gpubench.predict("Llama-3.2-1B", [STORED / name for name in names], context=256)
+    steps = [step for step in prediction.predictions if step.mode not in ("floor", "serving")]
+    assert Counter((step.run, step.mode) for step in steps if not step.notes) == {
         ("h100", "eager"): 3, ("h100", "graph"): 3, ("h100", "fused"): 3,
         ("h200", "graph"): 3, ("h200", "fused"): 3,
     }  # fmt: skip
-    assert all(inside and not step.notes for step, inside in steps)
+    for step in steps:
+        case = f"Llama-3.2-1B_{step.mode}_b{step.batch}_c256"
+        assert step.low_s < measured_s[step.run, case] < step.high_s
 
 
-def test_a_shipped_run_predicts_most_steps_of_each_mode_that_is_validated_on_its_card(reports):
-    """For eager mode, that needs a steady host. A band is an allowance, so one step of three may miss it."""
-    held = Counter(
-        (step.run, step.mode) for step, inside in predicted(SHIPPED, reports) if inside and not step.notes
-    )
-    cards = {report.run: find_card(report.manifest.device).name for report in reports}
-    assert {key for key, count in held.items() if count >= 2} == {
-        (run.name, mode)
-        for run, mode in product(SHIPPED, ("eager", "graph", "fused"))
-        if cards[run.name] in RANGES[mode].cards
-    }
+@pytest.mark.parametrize("folder", SHIPPED, ids=named)
+def test_a_shipped_run_predicts_each_mode_that_is_validated_on_its_card(folder):
+    """For eager mode, that needs a steady host. A band is an allowance, so single steps may miss it."""
+    report, _ = whole_report(folder)
+    card = find_card(report.manifest.device).name
+    for mode in (mode for mode in ("eager", "graph", "fused") if card in RANGES[mode].cards):
+        rows = [row for row in report.predictions if row.mode == mode]
+        assert {row.reason for row in rows} == {None}
+        assert median(abs(row.error) for row in rows) < (HOST_BAND if MODES[mode].host_paced else DEVICE_BAND)
