@@ -85,7 +85,7 @@ class Harness:
         """
         outcomes: list[Outcome] = []
         while rest := cases[len(outcomes) :]:
-            with self._process(rest, earlier, earlier_details or {}) as child:
+            with self._child(rest, earlier, earlier_details or {}) as child:
                 for _ in rest:
                     try:
                         outcome = child.receive(self.timeout_s)
@@ -99,7 +99,7 @@ class Harness:
                         break
         return outcomes
 
-    def _process(
+    def _child(
         self,
         cases: Sequence[Case],
         earlier: Mapping[str, Mapping[str, Scalar]],

@@ -46,7 +46,7 @@ class HeadStartHarness(Harness):
                 self.device.prepare(case, context).first_call()
 
     @contextmanager
-    def _process(
+    def _child(
         self,
         cases: Sequence[Case],
         earlier: Mapping[str, Mapping[str, Scalar]],
