@@ -15,7 +15,7 @@ from gpubench.benchmarks.fingerprint import Package
 from gpubench.config.families import BUILTIN, module_of
 
 # Raise it when a change to the harness or the timers moves the numbers, so that they are measured anew.
-METHOD_VERSION = 3
+METHOD_VERSION = 4
 # For each origin of a user's own benchmarks, its entry and the code that sets up, checks and counts them.
 OWN = {
     "experiments": "gpubench.experiments.loading.cases",

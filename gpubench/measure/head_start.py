@@ -3,6 +3,7 @@
 It does such work side by side, and never while a case is timed.
 """
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from multiprocessing.connection import Connection
 
 import torch
 
-from gpubench.base.processes import Child, forked
+from gpubench.base.processes import Child, ChildDiedError, ChildTimeoutError, forked
 from gpubench.measure import host
 from gpubench.measure.api import Case, Scalar
 from gpubench.measure.harness import Harness
@@ -33,10 +34,11 @@ class HeadStartHarness(Harness):
         largest = max((case.memory_bytes for case in slow), default=0) + _PROCESS_DEVICE_BYTES
         fit = min(self.info.free_bytes / largest, host.memory_bytes()[1] / _PROCESS_HOST_BYTES)
         count = min(_MOST_COMPILERS, self.info.threads, len(slow), int(fit))
+        until = time.monotonic() + self.timeout_s
         with ExitStack() as held:
             shares = [slow[at::count] for at in range(count if count > 1 else 0)]
             for child in [held.enter_context(forked(partial(self._call_once, own))) for own in shares]:
-                child.process.join(self.timeout_s)
+                child.process.join(max(0, until - time.monotonic()))
 
     def _call_once(self, cases: Sequence[Case], pipe: Connection) -> None:
         with suppress(Exception), torch.no_grad():  # Measuring will meet the error again, and record it.
@@ -53,21 +55,24 @@ class HeadStartHarness(Harness):
         earlier_details: Mapping[str, str],
     ) -> Iterator[Child]:
         """The next process loads the driver while this one ends. It takes no memory until its turn."""
-        child, held = self._waiting.pop() if self._waiting else self._fork()
+        child, held = self._waiting.pop() if self._waiting else self._fork(0)
         with held:
-            with suppress(OSError):  # That it has died shows in its first answer.
+            with suppress(OSError, ChildDiedError, ChildTimeoutError):  # Its first answer shows that again.
+                child.receive(self.timeout_s)
                 child.pipe.send(([case.name for case in cases], earlier, earlier_details))
             yield child
             child.process.kill()
-            self._waiting.append(self._fork())
+            self._waiting.append(self._fork(max(case.memory_bytes for case in cases)))
 
-    def _fork(self) -> tuple[Child, ExitStack]:
+    def _fork(self, released_bytes: float) -> tuple[Child, ExitStack]:
         held = ExitStack()
-        return held.enter_context(forked(self._wait_and_serve)), held
+        return held.enter_context(forked(partial(self._wait_and_serve, released_bytes))), held
 
-    def _wait_and_serve(self, pipe: Connection) -> None:
+    def _wait_and_serve(self, released_bytes: float, pipe: Connection) -> None:
         self.device.load_driver()
+        pipe.send(None)
         names, earlier, earlier_details = pipe.recv()
+        self.device.note_release(released_bytes)  # by the process before
         self._serve([self.known[name] for name in names], earlier, earlier_details, pipe)
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """Starts and compilations go on side by side, and change nothing of what a pass records."""
 
 import os
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -40,14 +41,17 @@ def test_each_group_has_a_fresh_process_and_none_is_left(tmp_path):
 
 def test_a_waiting_process_learns_what_was_chosen_after_its_fork(tmp_path):
     class Echoing(FakeDevice):
+        def note_release(self, nbytes):
+            self.released = nbytes
+
         def prepare(self, case, context):
-            told = {**context.earlier, **context.earlier_details}
+            told = {**context.earlier, **context.earlier_details, "released": self.released}
             return replace(super().prepare(case, context), params=told)
 
     with harness(tmp_path / "journal", Echoing) as own:
-        own.run(CASES[:1], {})
+        own.run([replace(CASES[0], memory_bytes=9)], {})
         (outcome,) = own.run(CASES[:1], {"a": {"m": 7}}, {"a": '{"n": 8}'})
-    assert outcome.params == {"m": 7, "n": 8}
+    assert outcome.params == {"m": 7, "n": 8, "released": 9}
 
 
 def test_a_process_that_dies_while_it_waits_is_a_crash(tmp_path):
@@ -60,6 +64,17 @@ def test_a_process_that_dies_while_it_waits_is_a_crash(tmp_path):
     assert [(each.status, each.reason) for each in outcomes] == [
         ("crash", "the process exited with status 3")
     ] * 2
+
+
+def test_a_driver_that_hangs_is_a_timeout_however_much_is_to_be_sent():
+    class Stuck(FakeDevice):
+        def load_driver(self):
+            time.sleep(600)
+
+    device = Stuck(1, Truth())
+    with closing(HeadStartHarness(device, device.describe().info, 0, 5, 0.1, {})) as own:
+        (outcome,) = own.run(CASES[:1], {}, {"a": "x" * 10**6})
+    assert outcome.status == "timeout"
 
 
 @pytest.mark.parametrize(

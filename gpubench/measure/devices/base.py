@@ -54,6 +54,10 @@ class Device(ABC):
     def release_memory(self) -> None:
         return
 
+    def note_release(self, nbytes: float) -> None:
+        """This much has just gone back to the driver."""
+        return
+
     def wait_until_quiet(self) -> None:
         """Wait for work that the device does by itself, and that no synchronize covers."""
         return

@@ -163,8 +163,10 @@ class CudaDevice(Device):
     def release_memory(self) -> None:
         held = torch.cuda.memory_reserved()
         torch.cuda.empty_cache()
-        released = held - torch.cuda.memory_reserved()
-        self._quiet_at = max(self._quiet_at, self.now_s()) + released / _RELEASED_BYTES_PER_S
+        self.note_release(held - torch.cuda.memory_reserved())
+
+    def note_release(self, nbytes: float) -> None:
+        self._quiet_at = max(self._quiet_at, self.now_s()) + nbytes / _RELEASED_BYTES_PER_S
 
     def wait_until_quiet(self) -> None:
         self.rest(max(0.0, self._quiet_at - self.now_s()))
