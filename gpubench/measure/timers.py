@@ -140,8 +140,6 @@ class Timer:
 
         def once() -> float:
             reset()
-            if clock == "graph" and case.timing == "device":  # A rest or a soak must not be broken.
-                device.freshen(work)
             return device.host_seconds(work) if on_host else device.device_seconds(work, lead_s)
 
         # A slow call has now run twice, which is enough. A graph's first replay also uploads it.

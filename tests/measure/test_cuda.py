@@ -65,13 +65,3 @@ def test_random_numbers_work_after_a_capture_that_the_driver_voided():
         ("ok", "events"),
         ("ok", "graph"),
     ]
-
-
-def test_a_late_graph_is_as_fast_as_a_first_in_every_repetition():
-    def alternating(context):
-        x = context.normal(1024)
-        return Workload(lambda: x.sin().abs().exp().tanh(), lambda: Check(True))
-
-    outcomes, _ = measure(*[alternating] * 6, calls=20)
-    times = [sample.seconds for sample in outcomes[-1].timed.samples]
-    assert times == pytest.approx([median_s(outcomes[0])] * len(times), rel=0.08)

@@ -1,8 +1,6 @@
 """Other devices than the ones at hand, against stand-ins."""
 
-import itertools
 import sys
-from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -13,12 +11,10 @@ from gpubench.analysis.datasheet import find_card
 from gpubench.base.errors import UserError
 from gpubench.benchmarks.gemm.product import Gemm
 from gpubench.config.settings import load_settings
-from gpubench.measure.api import Case, Workload
 from gpubench.measure.devices.choice import choose_device, device_names
 from gpubench.measure.devices.nvml import NvmlCard
 from gpubench.measure.duration import Speed, estimate_seconds
 from gpubench.measure.environment import collect_manifest
-from gpubench.measure.timers import Timer
 from gpubench.workflow.measuring.cases import declare
 from gpubench.workflow.requests import requests
 from tests.support.stand_ins import A100, RTX_4090, T4, install
@@ -203,31 +199,3 @@ def test_timing_waits_in_proportion_to_the_memory_that_went_back_to_the_driver(m
         device.wait_until_quiet()
     assert 0.2 < rests[0] < 0.5
     assert rests[1] == pytest.approx(0)
-
-
-def test_no_late_graph_is_timed_in_its_slow_replays_or_its_first(monkeypatch):
-    class Graph:
-        """As on Hopper: past a process's third, it is slow from the sixth replay on."""
-
-        def __init__(self, keep_graph):
-            self.kept, self.late, self.replays = keep_graph, next(numbers) > 3, 0
-
-        def instantiate(self):
-            assert self.kept
-            self.late, self.replays = True, 0
-
-        def replay(self):
-            self.replays += 1
-            took.append(9e-3 if self.replays == 1 else 1.1e-3 if self.late and self.replays > 5 else 1e-3)
-
-    install(monkeypatch, [A100])
-    device, numbers, took = choose_device("cuda"), itertools.count(1), [1e-3]
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
-    monkeypatch.setattr(torch.cuda, "stream", lambda stream: nullcontext())
-    for name in ("_capture_stream", "_record", "synchronize", "release_memory"):
-        monkeypatch.setitem(vars(device), name, lambda *_: None)
-    monkeypatch.setattr(device, "device_seconds", lambda run, lead_s: (run(), took[-1])[1])
-    case = Case("case", {}, lambda context: None, "device", "us", calls=1)
-    for _ in range(5):
-        timed = Timer(device, graphs=True).time(case, Workload(lambda: None, lambda: None), 14)
-        assert [sample.seconds for sample in timed.samples] == [1e-3] * 14

@@ -83,10 +83,6 @@ class Device(ABC):
     def capture(self, run: Callable[[], object]) -> Callable[[], None]:
         raise Unsupported("this device has no graphs")
 
-    def freshen(self, replay: Callable[[], object]) -> None:
-        """Before a timed replay of what `capture` gave: keep it as fast as it was at first."""
-        return
-
     def peak_memory_bytes(self, run: Callable[[], object]) -> float | None:
         """The most memory that `run` holds at once, beyond what was held before it."""
         return None

@@ -5,14 +5,14 @@ import os
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
 import torch
 
-from gpubench.measure.api import GRAPHS_PER_PROCESS, Context, DeviceInfo, Unsupported
+from gpubench.measure.api import Context, DeviceInfo, Unsupported
 from gpubench.measure.devices.base import Description, Device
 from gpubench.measure.devices.nvml import NvmlCard
 from gpubench.store.manifest import UNKNOWN_CACHE_BYTES, DeviceFacts
@@ -24,8 +24,6 @@ _MIN_LEAD_S = 60e-6
 # For up to 0.2 s after 39 GB went back to the driver, an H200 moved memory about 12% slower, as it would
 # while the driver clears the pages. Timing waits as long as clearing at this rate takes.
 _RELEASED_BYTES_PER_S = 120e9
-# A graph past a process's first few is as fast as those for this many replays (see GRAPHS_PER_PROCESS).
-_FAST_REPLAYS = 5
 # The AMD chips that compute in a dtype, by how their names begin.
 _AMD_DTYPES = {
     "bf16": ("gfx908", "gfx90a", "gfx94", "gfx95", "gfx11", "gfx12"),
@@ -64,18 +62,6 @@ def _workspace() -> str:
     return os.environ.get("CUBLAS_WORKSPACE_CONFIG", "torch's default")
 
 
-@dataclass
-class _LateGraph:
-    """One past the first few of its process."""
-
-    graph: torch.cuda.CUDAGraph
-    replays: int = 0  # since it was instantiated
-
-    def __call__(self) -> None:
-        self.replays += 1
-        self.graph.replay()
-
-
 class CudaDevice(Device):
     device_clock = "events"
 
@@ -84,7 +70,6 @@ class CudaDevice(Device):
         self.index = index
         self._capture_broke = False
         self._quiet_at = 0.0
-        self._captured = 0
 
     def _info(self, properties: Any, native: frozenset[str], triton: bool, **facts: Any) -> DeviceInfo:
         l2_bytes = getattr(properties, "L2_cache_size", 0) or None
@@ -187,17 +172,13 @@ class CudaDevice(Device):
         return torch.cuda.Stream()
 
     def capture(self, run: Callable[[], object]) -> Callable[[], None]:
-        self._captured += 1
-        late = self._captured > GRAPHS_PER_PROCESS
-        graph = torch.cuda.CUDAGraph(keep_graph=late)
+        graph = torch.cuda.CUDAGraph()
         self.synchronize()
         self.release_memory()  # A graph has a pool of its own, and cannot reclaim cached blocks.
         try:
             with torch.cuda.stream(self._capture_stream), warnings.catch_warnings(record=True) as warned:
                 warnings.simplefilter("always")
                 self._record(graph, run)
-            if late:
-                graph.instantiate()
         except RuntimeError as error:
             if self._capture_broke:
                 self._end_broken_capture()
@@ -206,13 +187,7 @@ class CudaDevice(Device):
             raise Unsupported(f"it cannot be captured in a graph: {str(error).splitlines()[0]}") from None
         if any("Graph is empty" in str(warning.message) for warning in warned):
             raise Unsupported("it cannot be captured in a graph: it queues nothing on the current stream")
-        return _LateGraph(graph) if late else graph.replay
-
-    def freshen(self, replay: Callable[[], object]) -> None:
-        if isinstance(replay, _LateGraph) and replay.replays >= _FAST_REPLAYS:
-            replay.graph.instantiate()
-            replay.replays = 0
-            replay()  # The first replay also uploads it.
+        return graph.replay
 
     def _record(self, graph: torch.cuda.CUDAGraph, run: Callable[[], object]) -> None:
         graph.capture_begin()
