@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 import torch
 
 from gpubench.base.processes import Child, ChildDiedError, ChildTimeoutError, forked
-from gpubench.measure import host
+from gpubench.measure import host, precision
 from gpubench.measure.api import Case, Scalar
 from gpubench.measure.harness import Harness
 
@@ -45,6 +45,7 @@ class HeadStartHarness(Harness):
             self.device.activate()
             context = self.device.context(self.info, self.seed)
             for case in cases:
+                precision.set_for(case.params.get("dtype"))  # It is part of Triton's cache key.
                 self.device.prepare(case, context).first_call()
 
     @contextmanager

@@ -89,3 +89,21 @@ def test_compiling_takes_as_many_processes_as_fit(
     with harness(tmp_path / "journal", threads=threads, free_bytes=free_bytes, faults={"e": "error"}) as own:
         own.begin(CASES)
     assert sorted(set_up(tmp_path / "journal")) == shares.split()
+
+
+def test_compiling_has_the_environment_of_measuring(tmp_path, monkeypatch):
+    """Triton keys its cache by some variables."""
+
+    class Noting(FakeDevice):
+        def prepare(self, case, context):
+            with (tmp_path / "seen").open("a") as seen:
+                print(hash(frozenset(os.environ.items())), file=seen)
+            return super().prepare(case, context)
+
+    monkeypatch.delenv("TRITON_F32_DEFAULT", raising=False)
+    monkeypatch.setattr(host, "memory_bytes", lambda: (64e9, 64e9))
+    with harness(tmp_path / "journal", Noting, threads=2) as own:
+        own.begin(CASES)
+        own.run(CASES[1:2], {})
+    seen = (tmp_path / "seen").read_text().split()
+    assert seen == seen[:1] * 5

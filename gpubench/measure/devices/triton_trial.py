@@ -14,6 +14,7 @@ import torch
 
 from gpubench.base.errors import UserError
 from gpubench.base.processes import in_fork
+from gpubench.measure import precision
 from gpubench.measure.devices.base import Description, Device
 from gpubench.store.manifest import Manifest, digest_of
 from gpubench.store.raw import TRITON_BROKEN
@@ -41,6 +42,7 @@ def _copy_once(device: Device, torch_device: str, cache: str | None) -> None:
     from gpubench.measure.devices.stream_kernels import COPY_BLOCK, copier
 
     device.activate()
+    precision.set_for("fp32")
     source = torch.ones(COPY_BLOCK).to(torch_device)
     target = torch.empty_like(source)
     copier(source, target)()
