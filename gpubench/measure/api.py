@@ -36,8 +36,9 @@ DTYPES = {
 # last-level cache. The cache's replacement is not strictly least-recently-used, so twice is too few.
 CACHE_MULTIPLE = 4
 
-# On an H100, from the fourth graph that a process captured on, each kernel of a replay took 0.2 to 0.35 us
-# longer. Cases of short kernels therefore share a process (`Case.group`) with at most this many graphs.
+# On Hopper, from the fourth graph that a process captures on, each change of kernel takes 0.35 us longer:
+# from about the sixth replay, or in a graph of thousands at once. Cases of short kernels therefore share a
+# process (`Case.group`) with at most this many graphs.
 GRAPHS_PER_PROCESS = 3
 
 

@@ -5,10 +5,10 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpubench.base.collector import no_collection
-from gpubench.measure.api import Case, Unsupported, Workload
+from gpubench.measure.api import GRAPHS_PER_PROCESS, Case, Unsupported, Workload
 from gpubench.measure.devices.base import Device
 
 # How long a repetition should last. A pair of events costs about 3 us, and a synchronize about 10 us;
@@ -22,6 +22,9 @@ MAX_CALLS = {"graph": 400, "events": 100, "host": 5000}
 # A trial on a cold code path includes the host's time, and so asks for too few calls to spread the cost
 # of the events over. A call below this is tried three times.
 RETRIED_BELOW_S = 2e-3
+# A graph past its process's first few is captured again after this many repetitions, most of which are then
+# over before it slows down. To instantiate it again does not help.
+LATE_GRAPH_REPETITIONS = 5
 # The longest that the device is kept spinning while the host queues a repetition.
 MAX_LEAD_S = 0.02
 
@@ -85,6 +88,11 @@ class Timer:
             ):
                 if case.timing == "burst" and load_s + repetition.expected_s > BURST_WINDOW_S:
                     load_s = self._start_burst(repetition)
+                if self._is_worn(case, repetition, len(samples)):
+                    same = replace(case, calls=repetition.calls)
+                    del repetition  # with its graph's memory
+                    repetition = self._warm_up(same, workload)
+                    self._device.wait_until_quiet()
                 before = time.time()
                 seconds = repetition.time()
                 samples.append(Sample((before + time.time()) / 2, seconds / repetition.calls))
@@ -92,6 +100,12 @@ class Timer:
         if case.timing == "sustained":
             self._recovered_at = self._device.now_s() + RECOVERY_S
         return Timed(samples, repetition.calls, repetition.clock, (start, time.time()))
+
+    def _is_worn(self, case: Case, repetition: _Repetition, done: int) -> bool:
+        """Never within a span that must hold nothing else, such as that of an energy reading."""
+        late = repetition.clock == "graph" and self._device.graphs_captured > GRAPHS_PER_PROCESS
+        breakable = case.timing == "device" and not case.energy
+        return late and breakable and done > 0 and done % LATE_GRAPH_REPETITIONS == 0
 
     def _soak(self, repetition: _Repetition, soak_s: float) -> None:
         until = self._device.now_s() + soak_s

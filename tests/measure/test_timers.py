@@ -1,5 +1,6 @@
 """The timing policies, on a sleep and on a device whose clock the test owns."""
 
+import itertools
 import statistics
 import time
 
@@ -61,6 +62,24 @@ def test_memory_that_a_capture_releases_is_cleared_before_the_timing(device, mon
     monkeypatch.setattr(device, "wait_until_quiet", lambda: device.rest(max(0, quiet_at[0] - device.clock)))
     timed = run(device, lambda: device.spend(3.4e-4 if device.clock < quiet_at[0] else 3e-4))
     assert seconds(timed) == pytest.approx([3e-4] * 5)
+
+
+@pytest.mark.parametrize("repetitions", [5, 10, 23])
+@pytest.mark.parametrize("earlier_graphs", [0, 2, 3])
+def test_the_median_of_a_late_graph_does_not_grow_with_the_repetitions(
+    device, monkeypatch, earlier_graphs, repetitions
+):
+    def capture(run):
+        """As on Hopper."""
+        device.graphs_captured += 1
+        late, replays = device.graphs_captured > 3, itertools.count(1)
+        return lambda: device.spend(1.1e-3 if late and next(replays) > 5 else 1e-3)
+
+    device.graphs_captured = earlier_graphs
+    monkeypatch.setattr(device, "capture", capture)
+    timed = run(device, lambda: device.spend(1e-3), repetitions=repetitions)
+    assert statistics.median(seconds(timed)) == pytest.approx(1e-3)
+    assert earlier_graphs == 3 or device.graphs_captured == earlier_graphs + 1
 
 
 @pytest.mark.parametrize("cold", [[1e-4], [1e-3, 1e-4]])

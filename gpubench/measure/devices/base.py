@@ -30,6 +30,7 @@ class Device(ABC):
     """Creating one touches no hardware. The defaults suit a device that works while its caller waits."""
 
     device_clock = "host"  # what `device_seconds` reads
+    graphs_captured = 0  # by this process
 
     def __init__(self, threads: int) -> None:
         self.threads = threads

@@ -173,6 +173,7 @@ class CudaDevice(Device):
 
     def capture(self, run: Callable[[], object]) -> Callable[[], None]:
         graph = torch.cuda.CUDAGraph()
+        self.graphs_captured += 1
         self.synchronize()
         self.release_memory()  # A graph has a pool of its own, and cannot reclaim cached blocks.
         try:
