@@ -75,6 +75,7 @@ def files() -> dict[Path, str]:
         )
     between = rows_and_roofs(Run(HERE / "runs" / "h100-between"), settings)
     between_errors = errors(between, rows_and_roofs(Run(paths.SHIPPED / "h100"), settings))
+    decode = [rows_and_roofs(Run(HERE / "runs" / f"h200-{part}"), settings) for part in ("standard", "long")]
     comparison = compare_runs([run["report"] for run in runs], settings)
     template = jinja2.Template(
         (HERE / "results_page.md.j2").read_text(),
@@ -83,7 +84,12 @@ def files() -> dict[Path, str]:
         undefined=jinja2.StrictUndefined,
     )
     page = template.make_module(
-        {"runs": runs, "comparison": comparison, "between": between_errors.query("mode == 'graph'").error}
+        {
+            "runs": runs,
+            "comparison": comparison,
+            "between": between_errors.query("mode == 'graph'").error,
+            "decode": decode,
+        }
     )
     readme = paths.ROOT / "README.md"
     text = re.sub(r"\$ gpubench predict (.*)\n[^`]*```", example, readme.read_text())

@@ -37,7 +37,7 @@ DTYPES = {
 CACHE_MULTIPLE = 4
 
 # On Hopper, from the fourth graph that a process captures on, each change of kernel takes 0.35 us longer:
-# from about the sixth replay, or in a graph of thousands at once. Cases of short kernels therefore share a
+# mostly from about the sixth replay, but in some graphs at once. Cases of short kernels therefore share a
 # process (`Case.group`) with at most this many graphs.
 GRAPHS_PER_PROCESS = 3
 

@@ -90,9 +90,13 @@ def test_undeclared_code_is_a_new_method_until_it_is_declared_the_same(tmp_path,
 
 @pytest.mark.parametrize("folder", [*SHIPPED, *VALIDATION], ids=named)
 def test_shipped_runs_have_the_declared_methods(folder):
+    """Version 4 of the harness came with new kernels, buffers and inputs, and with no other new method."""
+    renewed = {"bandwidth", "operators", "serving_curves", "model_decode"}
     run, declared = open_run(folder), json.loads(Path(methods._FILE).read_text())
     for name in run.benchmarks():
-        assert run.series(name).asked_plan().method_name == declared[name]["method"]
+        plan = run.series(name).asked_plan()
+        is_older = name in renewed and plan.method_version < 4
+        assert (plan.method_name != declared[name]["method"]) == is_older, name
 
 
 def test_compare_blames_another_method_and_not_another_layout():
