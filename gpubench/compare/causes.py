@@ -71,7 +71,10 @@ class Difference:
             found = self._by_parts() or self._by_roof() or self._by_launch()
         if found and found[0] == "launch cost" and stack:  # A driver changes the launch, too.
             return stack[0], _joined(stack[1], self._launches())
-        return found or self._by_caches() or stack or self._by_cap() or self._no_cause()
+        found = found or self._by_caches()
+        if found and pair.is_edited(self.new.benchmark):
+            return found[0], _joined(found[1], "Its code differs too, which may be part of the cause.")
+        return found or stack or self._by_cap() or self._no_cause()
 
     def explain_no_change(self) -> Explanation | None:
         """Why a row stayed as it was, although its roof moved."""

@@ -112,6 +112,9 @@ class Pair:
     def changes(self) -> list[Change]:
         return changes_between(self.base.report.manifest, self.other.report.manifest)
 
+    def is_edited(self, benchmark: str) -> bool:
+        return any(change.edited_benchmark == benchmark for change in self.changes)
+
     @cached_property
     def same_model(self) -> bool:
         named = all(side.report.manifest.device.name != UNKNOWN for side in (self.base, self.other))

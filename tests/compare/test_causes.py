@@ -6,6 +6,7 @@ import pytest
 
 from gpubench.compare import compare_runs
 from gpubench.report.terminal.comparison import print_comparison
+from gpubench.store.manifest import Plan
 from tests.support.compared import SETTINGS, planted_report, timed_row, with_manifest
 from tests.support.real_runs import stored_report
 
@@ -103,6 +104,22 @@ def test_every_reason_of_the_stored_runs_is_sentences_that_name_both_cards():
     for reason in filter(None, (row.reason for row in rows)):
         assert reason[0].isupper() and reason.endswith(".") and "h100" in reason and "h200" in reason
         assert "baseline" not in reason and "None" not in reason
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_the_hardware_is_not_the_only_cause_of_a_benchmark_whose_code_changed(edited):
+    new = stored_report("h200")
+    plans = [
+        plan.model_copy(update={"method": "other"}) if edited and plan.benchmark == "model_decode" else plan
+        for plan in new.manifest.plan.benchmarks
+    ]
+    manifest = new.manifest.model_copy(update={"plan": Plan(benchmarks=plans)})
+    found = compare_runs([stored_report("h100"), new.model_copy(update={"manifest": manifest})], SETTINGS)
+    reasons = {row.case: row.reason for row in found.rows}
+    assert ("code differs too" in reasons["Llama-3.1-8B_fused_b1_c256"]) == edited
+    assert "code differs" not in reasons["read_triton"]
+    (decoding,) = (text for text in found.findings if text.startswith("At batch 1"))
+    assert ("The cause is bandwidth" in decoding, "code for it differs" in decoding) == (not edited, edited)
 
 
 def test_a_reason_stands_under_its_case(capsys):
