@@ -1,4 +1,4 @@
-"""How the kernels divide their work. The sizes come from sweeps of whole steps on an H100 and an H200.
+"""How the kernels divide their work. The sizes come from sweeps of whole steps on Hopper cards.
 
 A model's shape is a run-time argument of each kernel, so a tile costs one compilation for all models.
 """
