@@ -39,7 +39,7 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs=2, metavar="RUN")
     settings = load_settings()
-    reports = read_reports(parser.parse_args().runs, settings)
+    reports = list(read_reports(parser.parse_args().runs, settings))
     rows = compare_runs(reports, settings).rows
     if not rows:
         raise UserError("The two runs have no case in common.")
