@@ -72,7 +72,7 @@ class Difference:
         if found and found[0] == "launch cost" and stack:  # A driver changes the launch, too.
             return stack[0], _joined(stack[1], self._launches())
         found = found or self._by_caches()
-        if found and pair.is_edited(self.new.benchmark):
+        if found and self.new.benchmark in pair.edited:
             return found[0], _joined(found[1], "Its code differs too, which may be part of the cause.")
         return found or stack or self._by_cap() or self._no_cause()
 

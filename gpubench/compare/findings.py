@@ -121,7 +121,7 @@ def _decode(pair: Pair, sound: Sequence[tuple[ComparisonRow, Row]]) -> str | Non
         f"as {pair.base.label} {how} ({rates}{', the same within noise' * (best.verdict == 'same')})"
     )
     text += "".join(f", and {times(row.speedup)} {label}" for row, label in others[:1])
-    if pair.is_edited(best.benchmark):
+    if best.benchmark in pair.edited:
         text += ". The runs' code for it differs, which may be part of the cause"
     elif best.cause in ("bandwidth", "compute") and best.expected:
         text += f". The cause is {best.cause}, whose roof allows {times(best.expected)}"

@@ -112,8 +112,10 @@ class Pair:
     def changes(self) -> list[Change]:
         return changes_between(self.base.report.manifest, self.other.report.manifest)
 
-    def is_edited(self, benchmark: str) -> bool:
-        return any(change.edited_benchmark == benchmark for change in self.changes)
+    @cached_property
+    def edited(self) -> set[str]:
+        """The benchmarks whose code differs."""
+        return {change.edited_benchmark for change in self.changes if change.edited_benchmark}
 
     @cached_property
     def same_model(self) -> bool:

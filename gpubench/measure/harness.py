@@ -16,7 +16,16 @@ import torch
 from gpubench.base.privacy import scrubbed
 from gpubench.base.processes import Child, ChildDiedError, ChildTimeoutError, forked
 from gpubench.measure import precision
-from gpubench.measure.api import Case, Check, Context, DeviceInfo, ExperimentError, Scalar, Unsupported
+from gpubench.measure.api import (
+    Case,
+    Check,
+    Context,
+    DeviceInfo,
+    ExperimentError,
+    Scalar,
+    Unsupported,
+    Workload,
+)
 from gpubench.measure.devices.base import Device
 from gpubench.measure.loaded import watch
 from gpubench.measure.timers import Timed, Timer
@@ -53,6 +62,12 @@ def too_large(case: Case, available_bytes: float, which: str) -> str | None:
         return None
     needs, has = case.memory_bytes / 1e9, available_bytes / 1e9
     return f"it does not fit: it needs {needs:.1f} GB of memory, and the device has {has:.1f} GB {which}"
+
+
+def set_up(device: Device, case: Case, context: Context) -> Workload:
+    """Under the precision switches of its dtype, which are also part of Triton's cache key."""
+    precision.set_for(case.params.get("dtype"))
+    return device.prepare(case, context)
 
 
 @dataclass(frozen=True)
@@ -149,8 +164,7 @@ class Harness:
             return Outcome("error", scrubbed(f"{type(error).__name__}: {error}")[:MAX_REASON_CHARACTERS])
 
     def _measure(self, case: Case, context: Context, timer: Timer) -> Outcome:
-        precision.set_for(case.params.get("dtype"))
-        workload = self.device.prepare(case, context)
+        workload = set_up(self.device, case, context)
         timed = timer.time(case, workload, self.repetitions)
         check = workload.check()
         peak = None

@@ -13,9 +13,9 @@ from multiprocessing.connection import Connection
 import torch
 
 from gpubench.base.processes import Child, ChildDiedError, ChildTimeoutError, forked
-from gpubench.measure import host, precision
+from gpubench.measure import host
 from gpubench.measure.api import Case, Scalar
-from gpubench.measure.harness import Harness
+from gpubench.measure.harness import Harness, set_up
 
 # The driver makes contexts one at a time, so more processes than this only wait for each other.
 _MOST_COMPILERS = 12
@@ -45,8 +45,7 @@ class HeadStartHarness(Harness):
             self.device.activate()
             context = self.device.context(self.info, self.seed)
             for case in cases:
-                precision.set_for(case.params.get("dtype"))  # It is part of Triton's cache key.
-                self.device.prepare(case, context).first_call()
+                set_up(self.device, case, context).first_call()
 
     @contextmanager
     def _child(

@@ -75,7 +75,6 @@ class Timer:
     def time(self, case: Case, workload: Workload, repetitions: int) -> Timed:
         with no_collection():
             repetition = self._warm_up(case, workload)
-            self._device.wait_until_quiet()  # Only now: a capture releases memory too.
             if case.timing == "sustained":
                 self._soak(repetition, case.soak_s)
             else:
@@ -92,7 +91,6 @@ class Timer:
                     same = replace(case, calls=repetition.calls)
                     del repetition  # with its graph's memory
                     repetition = self._warm_up(same, workload)
-                    self._device.wait_until_quiet()
                 before = time.time()
                 seconds = repetition.time()
                 samples.append(Sample((before + time.time()) / 2, seconds / repetition.calls))
@@ -158,6 +156,7 @@ class Timer:
 
         # A slow call has now run twice, which is enough. A graph's first replay also uploads it.
         expected_s = once() if calls > 1 or clock == "graph" or call_s < REPETITION_S["host"] else call_s
+        device.wait_until_quiet()  # Only now: a capture releases memory too.
         return _Repetition(once, calls, clock, expected_s)
 
     def _trial(self, call: Callable[[], None], on_host: bool) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from gpubench.base import paths
 from gpubench.base.errors import UserError, did_you_mean
 from gpubench.base.privacy import expanded
-from gpubench.base.textfile import read_text, read_yaml
+from gpubench.base.textfile import own_yaml, read_text
 from gpubench.models.quantization.formats import method_of
 from gpubench.store.manifest import digest_of
 
@@ -89,7 +89,7 @@ def one_line(error: BaseException) -> str:
 @cache
 def builtin_shapes() -> dict[str, Any]:
     """The entries of config/models.yaml, by name."""
-    return dict(read_yaml(paths.CONFIG / "models.yaml", "table of model shapes"))
+    return dict(own_yaml(paths.CONFIG / "models.yaml"))
 
 
 def resolve(model: str | os.PathLike[str]) -> ModelSource:

@@ -9,6 +9,7 @@ import tty
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from gpubench.base.numbers import counted
 from gpubench.base.output import diverted, is_live, printable
 from gpubench.workflow.invocation import Invocation, counters_marker
 from gpubench.workflow.logs import latest_analysis
@@ -54,8 +55,8 @@ class Display:
             return schedule.place(*due[0]), ["setting up", schedule.time_left() or ""], share
         if invocation.profile and not all(counters_marker(target).exists() for target in invocation.targets):
             return "Collecting counters", [], None
-        count = len(invocation.runs)
-        return f"Analysing {count} run{'s' * (count > 1)}", [latest_analysis(invocation.home) or ""], None
+        runs = counted(len(invocation.runs), "run")
+        return f"Analysing {runs}", [latest_analysis(invocation.home) or ""], None
 
     def line(self, width: int = 0) -> str:
         """With a `width`, it gets a bar if there is room, and is cut to fit."""

@@ -10,7 +10,7 @@ from gpubench.analysis.tags.evidence import Step, Use, Verdict
 from gpubench.analysis.tags.position import Ceilings
 from gpubench.analysis.tags.thresholds import ABOVE_ROOF, BUSY, DOMINANT, IMPOSSIBLE, SATURATED, percent
 from gpubench.base.errors import UserError
-from gpubench.base.numbers import duration, figures
+from gpubench.base.numbers import counted, duration, figures
 from gpubench.operators.model import Trace
 
 # Work that the roofs would finish within this many launches is over before it fills the device.
@@ -94,7 +94,7 @@ def _too_small(row: Row, beside: Sequence[Row], busiest: float, ceilings: Ceilin
     if isinstance(m, int) and isinstance(n, int) and "k" in row.params and sms:
         tiles = math.ceil(m / TILE) * math.ceil(n / TILE)
         if tiles < sms:
-            return f"its result is {tiles} tile{'s' * (tiles > 1)} of {TILE} x {TILE}, for {sms} SMs"
+            return f"its result is {counted(tiles, 'tile')} of {TILE} x {TILE}, for {sms} SMs"
     if not (launch_s := _launch_s(row, ceilings)):
         return None
     if (count := _operators(row)) > 1:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from gpubench.analysis.limits import last_cache_bytes
 from gpubench.analysis.results import RunReport
+from gpubench.base.numbers import counted
 from gpubench.report.digits import brief
 from gpubench.report.figures.captions import span
 from gpubench.report.paper.view import View
@@ -82,7 +83,7 @@ def _facts(report: RunReport) -> dict[str, str]:
         **_device(manifest.device),
         "Host": _joined(
             host.cpu,
-            host.threads and f"{host.threads} thread{'s' * (host.threads > 1)}",
+            host.threads and counted(host.threads, "thread"),
             _amount(host.memory_bytes, "GiB", _GIB),
         ),
         "System": _joined(host.os, host.image),

@@ -27,6 +27,7 @@ from gpubench.measure import host, precision
 from gpubench.measure.api import Case, Context, DeviceInfo
 from gpubench.measure.devices.base import Device
 from gpubench.measure.devices.choice import choose_device
+from gpubench.measure.harness import set_up
 from gpubench.operators.program import Call, Program
 from gpubench.operators.replay.plan import plan_step
 from gpubench.operators.replay.step import Step
@@ -103,8 +104,7 @@ def _warm_and_profiled(
 def _profile(
     device: Device, context: Context, case: Case, target: ProfiledCase, label: str
 ) -> dict[str, int]:
-    precision.set_for(case.params.get("dtype"))
-    workload = device.prepare(case, replace(context, earlier=target.params))
+    workload = set_up(device, case, replace(context, earlier=target.params))
     return _warm_and_profiled(device, workload.first_call, workload.reset, label, target.by_operator)
 
 
