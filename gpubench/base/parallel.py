@@ -3,7 +3,7 @@
 import multiprocessing
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import Any, TypeVar
 
@@ -27,13 +27,14 @@ def _do(at: int) -> Any:
     return _task(at)
 
 
-def mapped(function: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:
+def mapped(function: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
     """`map`, in so many forks. They inherit the function and the items, so only the results are pickled."""
     if workers < 2 or sys.platform != "linux":  # macOS's own libraries do not survive a fork.
-        return list(map(function, items))
+        yield from map(function, items)
+        return
     context, task = multiprocessing.get_context("fork"), lambda at: function(items[at])
     try:
         with ProcessPoolExecutor(workers, context, _begin, (task,)) as pool:
-            return list(pool.map(_do, range(len(items))))
+            yield from pool.map(_do, range(len(items)))
     except BrokenProcessPool:
         raise UserError("A worker was killed, as happens when the host runs out of memory.") from None

@@ -1,16 +1,15 @@
 """What the commands that judge stored runs share: reading the runs, and printing the result as JSON."""
 
-import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from multiprocessing import Pool
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from gpubench.analysis.results import RunReport
 from gpubench.base.errors import UserError
+from gpubench.base.parallel import mapped
 from gpubench.config.settings import Settings
 from gpubench.measure.host import thread_count
 from gpubench.report.stages import rows_and_roofs
@@ -48,14 +47,8 @@ def read_reports(
     """The rows and roofs of each run, from its raw files. A run with damaged files is refused."""
     runs, read = [open_run(name) for name in given], partial(_read, settings, allow_empty)
     named = list(zip(runs, _names(runs), strict=True))
-    if (readers := min(thread_count(), _MAX_READERS, len(runs) // _RUNS_A_READER)) < 2:
-        yield from map(read, named)
-        return
-    first = read(named[0])  # It imports what the readers need, before they fork.
-    with Pool(readers, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
-        others = pool.imap(read, named[1:])
-        yield first
-        yield from others
+    yield from map(read, named[:1])  # It imports what the readers need, before they fork.
+    yield from mapped(read, named[1:], min(thread_count(), _MAX_READERS, len(runs) // _RUNS_A_READER))
 
 
 def print_notes(reports: Iterable[RunReport]) -> None:

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux fork
 
 
 def test_results_keep_their_order_and_come_from_other_processes():
-    found = mapped(lambda make: (make(), os.getpid()), [lambda n=n: n * n for n in range(9)], 3)
+    found = list(mapped(lambda make: (make(), os.getpid()), [lambda n=n: n * n for n in range(9)], 3))
     assert [square for square, _ in found] == [n * n for n in range(9)]
     assert os.getpid() not in {pid for _, pid in found}
 
@@ -21,9 +21,9 @@ def test_a_workers_error_is_raised_as_it_is():
         raise UserError(f"no {name}")
 
     with pytest.raises(UserError, match="no a"):
-        mapped(refuse, "ab", 2)
+        list(mapped(refuse, "ab", 2))
 
 
 def test_a_killed_worker_is_an_error_and_no_endless_wait():
     with pytest.raises(UserError, match="killed"):
-        mapped(lambda _: os.kill(os.getpid(), signal.SIGKILL), "ab", 2)
+        list(mapped(lambda _: os.kill(os.getpid(), signal.SIGKILL), "ab", 2))

@@ -1,9 +1,11 @@
 """compare, verify and history, as a user runs them."""
 
 import json
+import os
 import runpy
 import shlex
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -217,3 +219,18 @@ def test_many_runs_are_read_side_by_side_with_the_same_result(gpubench, monkeypa
     next(Path("results/b/raw").glob("*/*/*.parquet")).write_text("cut off")
     status, _, error = gpubench("compare", *many)
     assert status == 2 and "is not whole" in error and "Traceback" not in error
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_killed_reader_is_an_error_and_no_endless_wait(gpubench, monkeypatch):
+    parent = os.getpid()
+
+    def read(*arguments, **options):
+        if os.getpid() != parent:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return rows_and_roofs(*arguments, **options)
+
+    monkeypatch.setattr("gpubench.cli.stored_runs.thread_count", lambda: 2)
+    monkeypatch.setattr("gpubench.cli.stored_runs.rows_and_roofs", read)
+    status, _, error = gpubench("compare", *["a"] * 8)
+    assert status == 2 and "out of memory" in error
