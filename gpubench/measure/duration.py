@@ -29,7 +29,7 @@ WARM_UP_REPETITIONS = 3
 LEAST_CALL_S = 1e-5
 # The fastest counts: other work on the host can slow any one many times over.
 TRIES = 3
-FILLED_ITEMS = 2**21
+FILLED_ITEMS = 2**24
 # For a GPU that is not tried: between what an Ampere and a Hopper do, and what a CUDA context costs.
 FLOPS_PER_SM_CYCLE = {"fp64": 128, "fp32": 256, "fp16": 2048, "bf16": 2048}
 GPU_PROCESS_S = 0.55
@@ -41,7 +41,7 @@ class Speed:
 
     flops_per_s: dict[str, float]
     bytes_per_s: float
-    fill_bytes_per_s: float  # of a set-up, which draws random numbers
+    fill_bytes_per_s: float  # of a set-up: a GPU draws random numbers, and a CPU copies one draw
     process_s: float  # to start using the device in a new process
     on_cpu: bool
 
@@ -50,7 +50,8 @@ def gauge(device: Device, info: DeviceInfo) -> Speed:
     """Takes about a second. Call it in a fork."""
     began = time.perf_counter()
     device.activate()
-    n = 512 if info.facts.kind == "cpu" else 2048
+    on_cpu = info.facts.kind == "cpu"
+    n = 512 if on_cpu else 2048
     rates, process_s = {}, 0.0
 
     def seconds(run: Callable[[], object]) -> float:
@@ -64,9 +65,8 @@ def gauge(device: Device, info: DeviceInfo) -> Speed:
     nbytes = min(CACHE_MULTIPLE * info.cache_bytes, info.free_bytes // 4)
     buffer = torch.ones(nbytes // 4, device=info.torch_device)
     bytes_per_s, sample = nbytes / seconds(buffer.sum), buffer[:FILLED_ITEMS]
-    return Speed(
-        rates, bytes_per_s, sample.nbytes / seconds(sample.normal_), process_s, info.facts.kind == "cpu"
-    )
+    fill_s = seconds(sample.clone if on_cpu else sample.normal_)
+    return Speed(rates, bytes_per_s, sample.nbytes / fill_s, process_s, on_cpu)
 
 
 def guess(info: DeviceInfo) -> Speed | None:

@@ -6,12 +6,15 @@ import pytest
 
 from gpubench.base import paths
 from gpubench.config.settings import load_settings
+from gpubench.measure.bench import inspect_device
 from gpubench.store.runs import Run
 from gpubench.workflow import display
 from gpubench.workflow.invocation import Invocation
+from gpubench.workflow.measuring.narrator import _expected_s
 from gpubench.workflow.opening import print_opening
 from gpubench.workflow.plan import Target
 from gpubench.workflow.progress import Course, finish_job, rough, write_course
+from gpubench.workflow.requests import requests
 from tests.support.real_runs import STORED
 
 BENCHMARKS = ["bandwidth", "gemm_peak", "mine"]
@@ -115,3 +118,12 @@ def test_the_opening_says_why_the_cpu_stands_in(invocation, monkeypatch, capsys,
     assert ("No GPU: CUDA_VISIBLE_DEVICES is ''" in opening) == said
     assert "about 3 min of measuring, plus mine (1 of 3 benchmarks are done)" in opening
     assert "publishing" not in opening
+
+
+def test_decode_modes_that_the_device_cannot_run_add_nothing_to_the_estimate(tmp_path):
+    def expected(*modes):
+        settings = load_settings({"only": ["model_decode"], "benchmarks": {"model_decode": {"modes": modes}}})
+        bench = inspect_device(settings, "cpu", "lab")
+        return _expected_s(requests(settings)[0], settings, bench, Run(tmp_path), speed=None)
+
+    assert expected("eager", "graph", "fused") == expected("eager") > expected("graph")

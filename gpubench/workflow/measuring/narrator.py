@@ -11,6 +11,7 @@ from gpubench.base.numbers import counted
 from gpubench.base.output import is_live, printable
 from gpubench.base.processes import in_fork
 from gpubench.config.families import BUILTIN
+from gpubench.config.modes import DECODE_MODES
 from gpubench.config.settings import Settings
 from gpubench.measure import duration
 from gpubench.measure.bench import Bench
@@ -30,8 +31,10 @@ def _expected_s(request: Request, settings: Settings, bench: Bench, run: Run, sp
     info, series = bench.description.info, run.series(request.benchmark)
     if BUILTIN[request.benchmark].work == "model":
         # To declare these would import transformers, and fetch the weights. Each of their lists is an axis.
-        section = settings.benchmark_settings(request.benchmark, info.facts.kind == "cpu")
-        count = math.prod(len(axis) for _, axis in section if isinstance(axis, list))
+        axes = dict(settings.benchmark_settings(request.benchmark, info.facts.kind == "cpu"))
+        if "modes" in axes and not info.graphs:
+            axes["modes"] = [mode for mode in axes["modes"] if DECODE_MODES[mode].host_paced]
+        count = math.prod(len(axis) for axis in axes.values() if isinstance(axis, list))
         return duration.estimate_models_seconds(count, settings.pass_count(), info)
     plan, cases = declare(request, settings, info, series)
     cases = [case for case in cases if not case.skip and not too_large(case, info.free_bytes, "")]
