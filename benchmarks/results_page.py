@@ -29,15 +29,14 @@ HERE = Path(__file__).parent
 
 
 def errors(validation: RunReport, shipped: RunReport) -> pd.DataFrame:
-    """A row for each predicted step. A validation run with no curves is of the shipped run's card."""
-    rows = {row.key: row for row in validation.rows}
-    if not any(benchmark == BENCHMARK for benchmark, _ in rows):
-        curves = [row for row in shipped.rows if row.benchmark == BENCHMARK]
-        validation = validation.model_copy(update={"rows": [*validation.rows, *curves]})
+    """A row for each step, with its error by the shipped run's curves: NaN where they predict nothing."""
+    rows = {row.key: row for row in validation.rows if row.benchmark != BENCHMARK}
+    curves = [row for row in shipped.rows if row.benchmark == BENCHMARK]
+    validation = validation.model_copy(update={"rows": [*rows.values(), *curves]})
     steps = [
         (step.mode, step.error, bool(row.details.get("experts")), bool(row.params.get("held_out")))
         for benchmark in ("model_decode", "model_prefill")
-        for step in prediction_rows(validation, benchmark, any_host=True)
+        for step in prediction_rows(validation, benchmark)
         for row in [rows[benchmark, step.case]]
     ]
     steps += [
@@ -70,12 +69,11 @@ def files() -> dict[Path, str]:
                 "case": {":".join(row.key): row for row in report.rows},
                 "tags": [(each.tag, each.roofline.tag) for each in evidence if each.basis == "counters"],
                 "errors": errors(validation, traced),
-                "layers": rows_and_roofs(Run(HERE / "runs" / f"{name}-curves"), settings).decode_ridge.layers,
+                "long": rows_and_roofs(Run(HERE / "runs" / f"{name}-long"), settings),
             }
         )
     between = rows_and_roofs(Run(HERE / "runs" / "h100-between"), settings)
     between_errors = errors(between, rows_and_roofs(Run(paths.SHIPPED / "h100"), settings))
-    decode = [rows_and_roofs(Run(HERE / "runs" / f"h200-{part}"), settings) for part in ("standard", "long")]
     comparison = compare_runs([run["report"] for run in runs], settings)
     template = jinja2.Template(
         (HERE / "results_page.md.j2").read_text(),
@@ -84,12 +82,7 @@ def files() -> dict[Path, str]:
         undefined=jinja2.StrictUndefined,
     )
     page = template.make_module(
-        {
-            "runs": runs,
-            "comparison": comparison,
-            "between": between_errors.query("mode == 'graph'").error,
-            "decode": decode,
-        }
+        {"runs": runs, "comparison": comparison, "between": between_errors.query("mode == 'graph'").error}
     )
     readme = paths.ROOT / "README.md"
     text = re.sub(r"\$ gpubench predict (.*)\n[^`]*```", example, readme.read_text())

@@ -5,9 +5,7 @@
 MEASURED.tsv has the columns engine, card, gpus, expert_parallel, model, weights, batch, input_tokens,
 output_tokens, tpot_ms and ttft_ms. A model is a config in ../models/ beside it. `fit` also reads
 all_reduce_h100.tsv there (gpus, bf16_elements, us). config/engines.yaml credits the source of both.
-A card is predicted from its run, or else from its datasheet. The shipped runs are also tried with the
-`serving_curves` of benchmarks/runs/, as a new run has them, and the same constants.
-Exits 1 if a target is missed.
+A card is predicted from its run, or else from its datasheet. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -35,7 +33,6 @@ from gpubench.prediction.question import Question
 from gpubench.prediction.serving import engines, load
 from gpubench.prediction.serving.link import Link
 from gpubench.prediction.serving.step import Server
-from gpubench.report.efficiencies import reference_targets
 from gpubench.report.targets import named_targets
 
 MEDIAN, P90, DATASHEET_MEDIAN, INSIDE = 0.07, 0.20, 0.12, 0.85
@@ -200,10 +197,8 @@ def summary(rows: pd.DataFrame) -> dict[str, float]:
     return shares | {"ttft in band": rows.ttft_inside.mean()}
 
 
-def report(rows: pd.DataFrame, with_curves: pd.DataFrame | None) -> bool:
+def report(rows: pd.DataFrame) -> bool:
     groups = {"measured cards": rows[~rows.datasheet], "datasheet": rows[rows.datasheet], "all": rows}
-    if with_curves is not None:
-        groups["measured cards, with serving_curves"] = with_curves[~with_curves.datasheet]
     layouts = np.where(rows.expert_parallel > 1, "expert parallel", "")
     groups |= {" ".join(key).strip(): own for key, own in rows.groupby(["model", "engine", "card", layouts])}
     table = pd.DataFrame({f"{name} ({len(own)})": summary(own) for name, own in groups.items()}).T
@@ -255,9 +250,7 @@ def main() -> int:
         write(all_reduce=fit_all_reduce(options.measured.with_name("all_reduce_h100.tsv")))
     runs = options.run or [paths.SHIPPED / name for name in paths.SHIPPED_RUNS]
     rows = read_rows(options.measured, named_targets(runs, (), load_settings()))
-    fits = fits_without_each(rows)
-    found = held_out(rows, fits)
-    with_curves = None if options.run else held_out(read_rows(options.measured, reference_targets()), fits)
+    found = held_out(rows, fits_without_each(rows))
     if options.rows:
         found.drop(columns="case").to_csv(options.rows, sep="\t", index=False, float_format="%.4g")
     if options.action == "fit":
@@ -273,7 +266,7 @@ def main() -> int:
             shared=values(next(iter(fit.values())), own=False),
             bands={quantity: rounded(band(found, quantity)) for quantity in ("tpot", "ttft")},
         )
-    return 0 if report(found, with_curves) else 1
+    return 0 if report(found) else 1
 
 
 if __name__ == "__main__":

@@ -44,15 +44,15 @@ engines:
 #   bands                the factors, up and down, that hold 90% of the rows of models that were held out
 fitted:
   engines:
-    vllm: {compute_share: 0.926, small_kernel_us: 2.41, routing_kernels: 7.79, step_us: 175.0, sequence_us: 12.3,
-      eager_kernel_us: 35.8, request_ms: 25.4}
-    sglang: {compute_share: 0.894, small_kernel_us: 1.46, routing_kernels: 7.02, step_us: 179.0, sequence_us: 19.0,
-      eager_kernel_us: 81.4, request_ms: 29.3}
-    trtllm: {compute_share: 0.947, small_kernel_us: 2.15, routing_kernels: 18.8, step_us: 161.0, sequence_us: 9.79,
-      eager_kernel_us: 62.6, request_ms: 31.9}
-  shared: {expert_share: 0.778, routing_correlation: 0.0356, expert_edge_columns: 43.0, queue_share: 0.0672}
+    vllm: {compute_share: 0.929, small_kernel_us: 2.59, routing_kernels: 7.36, step_us: 175.0, sequence_us: 11.7,
+      eager_kernel_us: 36.0, request_ms: 25.4}
+    sglang: {compute_share: 0.897, small_kernel_us: 1.58, routing_kernels: 6.81, step_us: 180.0, sequence_us: 17.6,
+      eager_kernel_us: 82.5, request_ms: 29.4}
+    trtllm: {compute_share: 0.952, small_kernel_us: 2.37, routing_kernels: 17.6, step_us: 163.0, sequence_us: 9.37,
+      eager_kernel_us: 63.4, request_ms: 32.1}
+  shared: {expert_share: 0.765, routing_correlation: 0.0331, expert_edge_columns: 43.7, queue_share: 0.0673}
   all_reduce:
     2: {latency_us: 4.29, link_share: 0.582}
     4: {latency_us: 4.63, link_share: 0.702}
     8: {latency_us: 4.99, link_share: 0.871}
-  bands: {tpot: 1.21, ttft: 3.31}
+  bands: {tpot: 1.22, ttft: 3.3}

@@ -15,7 +15,7 @@ from gpubench.store.runs import open_run
 from gpubench.workflow.measuring.cases import declare
 from gpubench.workflow.requests import Request, requests
 from tests.support.fake_device import FakeDevice, Truth
-from tests.support.real_runs import SHIPPED, STORED, VALIDATION, named
+from tests.support.real_runs import SHIPPED, STORED, named
 
 FILES = {
     "bench.py": "from math import floor\nfrom pkg import _tools as tools\n"
@@ -88,15 +88,12 @@ def test_undeclared_code_is_a_new_method_until_it_is_declared_the_same(tmp_path,
     assert methods.method_of("alloc") == new
 
 
-@pytest.mark.parametrize("folder", [*SHIPPED, *VALIDATION], ids=named)
+@pytest.mark.parametrize("folder", SHIPPED, ids=named)
 def test_shipped_runs_have_the_declared_methods(folder):
-    """Version 4 of the harness came with new kernels, buffers and inputs, and with no other new method."""
-    renewed = {"bandwidth", "operators", "serving_curves", "model_decode"}
     run, declared = open_run(folder), json.loads(Path(methods._FILE).read_text())
     for name in run.benchmarks():
         plan = run.series(name).asked_plan()
-        is_older = name in renewed and plan.method_version < 4
-        assert (plan.method_name != declared[name]["method"]) == is_older, name
+        assert (plan.method_name, plan.method_version) == (declared[name]["method"], methods.METHOD_VERSION), name
 
 
 def test_compare_blames_another_method_and_not_another_layout():

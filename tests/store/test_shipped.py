@@ -7,10 +7,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from gpubench.base import paths
+from gpubench.config.settings import load_settings
 from gpubench.importers.ncu.stored import read_profiles
 from gpubench.operators.program import program_files, read_program
 from gpubench.report.roofs import find_roofs
 from gpubench.store.runs import Run
+from gpubench.workflow.requests import requests
 from gpubench.workflow.selection import SHIPPED_PROGRAMS
 from tests.support.real_runs import SHIPPED, VALIDATION, named, whole_report
 
@@ -32,6 +34,7 @@ def test_a_shipped_run_is_a_whole_standard_run_of_its_card(folder):
     run, (report, _) = Run(folder), whole_report(folder)
     assert run.read(whole=True).problems == [] == report.failures
     assert (report.manifest.preset, report.manifest.selection) == ("standard", False)
+    assert set(run.benchmarks()) >= {request.benchmark for request in requests(load_settings())}
     assert folder.name.upper() in report.manifest.device.name
     for plan in report.manifest.plan.benchmarks:
         rows = [row for row in report.rows if row.benchmark == plan.benchmark]

@@ -18,7 +18,7 @@ STORED = Path(__file__).parents[1] / "stored"
 # An H200's `bandwidth` by method version 1, which slowed its `add` and `read`.
 FORMAT_1 = Run(STORED / "format1")
 SHIPPED = [paths.SHIPPED / name for name in paths.SHIPPED_RUNS]
-# What the results page sets the predictions against.
+# The further runs behind the manual's figures, such as the steps that the predictions are set against.
 VALIDATION = sorted((paths.ROOT / "benchmarks" / "runs").iterdir())
 
 
