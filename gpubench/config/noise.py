@@ -12,6 +12,6 @@ Percent = Annotated[Positive, Field(le=100)]
 class NoiseSettings(Section):
     # A power-limited GEMM, the least steady device-timed case, moves about 2% between reruns.
     device_percent: Percent = 2.2
-    # Twice the most that a host-timed case moved between two runs on one H100 host.
+    # Eager steps moved by up to 10% between two runs on one steady H100 host.
     # Hosts can differ by far more: that is a real difference, and is reported with the cause "host".
     host_percent: Percent = 15

@@ -93,7 +93,8 @@ def test_shipped_runs_have_the_declared_methods(folder):
     run, declared = open_run(folder), json.loads(Path(methods._FILE).read_text())
     for name in run.benchmarks():
         plan = run.series(name).asked_plan()
-        assert (plan.method_name, plan.method_version) == (declared[name]["method"], methods.METHOD_VERSION), name
+        assert plan.method_name == declared[name]["method"], name
+        assert plan.method_version == methods.METHOD_VERSION
 
 
 def test_compare_blames_another_method_and_not_another_layout():

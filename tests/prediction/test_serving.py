@@ -58,15 +58,7 @@ def target(name):
     return Hardware(report.manifest, report.rows, report.roofline, find_card(report.manifest.device))
 
 
-@cache
-def with_curves(name):
-    return replace(target(name), rows=[*target(name).rows, *stored_report(f"{name}-curves").rows])
-
-
-@pytest.fixture
-def lent_by_the_stored_runs(monkeypatch):
-    lent = kernels.efficiencies([with_curves("h100"), with_curves("h200")])
-    monkeypatch.setattr(kernels, "_shipped", lambda: lent)
+shipped_targets = cache(reference_targets)
 
 
 def deploy(sizes=DENSE, on="h200", **asked):
@@ -222,7 +214,7 @@ def test_an_engine_chooses_the_cache_only_where_nobody_states_it():
 
 
 def test_a_shipped_cards_datasheet_predicts_as_its_run_does_in_a_wider_band():
-    shipped = reference_targets()
+    shipped = shipped_targets()
     lent = kernels.efficiencies(shipped)
     assert json.loads(kernels.SHIPPED.read_text()) == lent, "run python -m gpubench.report.efficiencies"
     run, card = (serve(32, on=on, engine="vllm") for on in (shipped[0], "H100 SXM"))
@@ -232,19 +224,18 @@ def test_a_shipped_cards_datasheet_predicts_as_its_run_does_in_a_wider_band():
     assert card.notes and not run.notes
 
 
-def test_a_run_predicts_with_serving_curves_as_it_does_without(lent_by_the_stored_runs):
+def test_a_run_predicts_with_serving_curves_as_it_does_without():
     for asked, batch, prompt, output in random_questions(6, count=20):
         asked |= {"input_tokens": prompt, "output_tokens": output}
-        for name in ("h100", "h200"):
-            whole, bare = (serve(batch, **asked | {"on": on}).step_s for on in (with_curves(name), name))
+        for run in shipped_targets():
+            without = replace(run, rows=[each for each in run.rows if each.traits is not SERVING_CURVES])
+            whole, bare = (serve(batch, **asked | {"on": on}).step_s for on in (run, without))
             assert whole == pytest.approx(bare, rel=0.04)
 
 
-def test_a_librarys_curves_replace_what_is_lent_and_our_own_kernels_only_raise_a_rate(
-    lent_by_the_stored_runs,
-):
+def test_a_librarys_curves_replace_what_is_lent_and_our_own_kernels_only_raise_a_rate():
     def rates(slowed):
-        whole = with_curves("h200")
+        whole = shipped_targets()[1]
         rows = [
             each.model_copy(update={"median_s": slowed * each.median_s})
             if each.traits is SERVING_CURVES and each.params["bits"] < 16

@@ -12,8 +12,7 @@ from gpubench.config.settings import load_settings
 from gpubench.report.stages import analyse_with_evidence, rows_and_roofs
 from gpubench.store.runs import Run
 
-# h100 and h200 are byte for byte what commit d6a3017 shipped. h100-curves and h200-curves hold the
-# `serving_curves` that those lack, from other cards of their models.
+# h100 and h200 are byte for byte what commit d6a3017 shipped.
 STORED = Path(__file__).parents[1] / "stored"
 # An H200's `bandwidth` by method version 1, which slowed its `add` and `read`.
 FORMAT_1 = Run(STORED / "format1")
