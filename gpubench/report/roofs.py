@@ -85,12 +85,18 @@ def same_model(ours: DeviceFacts, theirs: DeviceFacts) -> bool:
 def best_roofs(program: Program, runs: Iterable[Stored], datasheets: Files = ()) -> Roofs | None:
     """Of one of these runs that is of the program's model of card, else of its datasheet.
 
-    The user's runs come before the shipped ones, and the latest first. A smoke run's sizes reach no roof.
-    Counters come from all runs of that model, since one that holds only programs has no roofs.
+    The program's own card comes first, then the user's runs before the shipped ones, and the latest first.
+    A smoke run's sizes reach no roof. Counters come from all runs of that model, since one that holds
+    only programs has no roofs.
     """
     facts, taken = program.manifest.device, dict[str, "Profile"]()
     alike = [run for run in runs if program.device and same_model(facts, run[0].device)]
-    ranked = sorted(alike, key=lambda run: (run[0].run not in paths.SHIPPED_RUNS, run[0].date, run[0].run))
+
+    def rank(run: Stored) -> tuple[bool, bool, str, str]:
+        own_card = bool(facts.uuid_hash) and run[0].device.uuid_hash == facts.uuid_hash
+        return own_card, run[0].run not in paths.SHIPPED_RUNS, run[0].date, run[0].run
+
+    ranked = sorted(alike, key=rank)
     for _, folder, _ in ranked:
         with suppress(UserError):
             taken |= _counters(folder)
@@ -104,9 +110,11 @@ def best_roofs(program: Program, runs: Iterable[Stored], datasheets: Files = ())
 
 
 def find_roofs(program: Program, datasheets: Files = (), results: Path = paths.RESULTS) -> Roofs | None:
-    """The best of all stored runs."""
+    """The best of all stored runs. One in `results` hides the shipped run of its name, as everywhere."""
     shipped, runs = (paths.SHIPPED / name / "manifest.json" for name in paths.SHIPPED_RUNS), []
-    for path in [*shipped, *results.glob("[!.]*/manifest.json")]:
+    for path in {
+        each.parent.name: each for each in (*shipped, *results.glob("[!.]*/manifest.json"))
+    }.values():
         with suppress(UserError):  # Another run's damage is no reason to refuse this program.
             folder = path.parent.absolute()
             runs.append((read_run_manifest(path), folder, partial(_stored_roofs, folder, datasheets)))

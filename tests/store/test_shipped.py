@@ -14,7 +14,7 @@ from gpubench.report.roofs import find_roofs
 from gpubench.store.runs import Run
 from gpubench.workflow.requests import requests
 from gpubench.workflow.selection import SHIPPED_PROGRAMS
-from tests.support.real_runs import SHIPPED, VALIDATION, named, whole_report
+from tests.support.real_runs import SHIPPED, STORED, VALIDATION, named, whole_report
 
 PROGRAMS = program_files(paths.SHIPPED / SHIPPED_PROGRAMS)
 # An absolute path, a login or a mail address, and a card's UUID.
@@ -49,6 +49,18 @@ def test_the_shipped_programs_open_and_have_a_shipped_runs_roofs(tmp_path):
     for program in map(read_program, PROGRAMS):
         assert program.totals.kernel_s > 0
         assert find_roofs(program, results=tmp_path).name in paths.SHIPPED_RUNS
+
+
+def test_a_program_takes_its_own_cards_roofs_unless_a_run_of_that_name_hides_them(tmp_path):
+    program = read_program(PROGRAMS[0])
+    own, other = (Run(folder).manifest().device.uuid_hash for folder in (SHIPPED[0], STORED / "h100"))
+    assert program.manifest.device.uuid_hash == own != other
+    (tmp_path / "mine").symlink_to(STORED / "h100")
+    roofs = find_roofs(program, results=tmp_path)
+    assert roofs.manifest.device.uuid_hash == own and roofs.counters
+    (tmp_path / "mine").rename(tmp_path / "h100")
+    roofs = find_roofs(program, results=tmp_path)
+    assert roofs.manifest.device.uuid_hash == other and not roofs.counters
 
 
 def test_no_file_holds_a_path_an_address_or_a_cards_uuid():
