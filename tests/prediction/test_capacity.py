@@ -259,6 +259,17 @@ def test_the_page_and_the_kit_ask_for_what_the_results_lack_and_then_draw_them(t
     assert b"B200: from its datasheet" in kit.files["figures/capacity.caption.tex"]
 
 
+@pytest.mark.parametrize(("page_in", "whole"), [(7.0, True), (5.0, False)])
+def test_each_printed_part_of_the_ranking_names_its_card_and_weights(page_in, whole, monkeypatch):
+    monkeypatch.setattr("gpubench.report.paper.figures.FORMATS", ("pdf",))
+    settings = load_settings({"paper": {"contents": [CAPACITY], "page_in": page_in}})
+    reports = [stored_report("h100"), stored_report("h200")]
+    kit = build_kit(reports, settings, capacity=capacity_of(reports, settings))
+    tables = [text for text in kit.files.values() if text.startswith(rb"\begin{tabular}")]
+    assert tables and (len(tables) == 1) == whole
+    assert all(b"Model & Card & From & Weights" in text for text in tables)
+
+
 def test_a_rerun_lays_the_engines_results_over_the_new_run_of_their_card(tmp_path):
     own = {"models": [], "deployments": {"mine": {"model": LARGE, "gpus": 2}}}
     settings = load_settings({"capacity": own, "paper": {"contents": [DEPLOYMENTS]}})

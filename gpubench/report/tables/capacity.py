@@ -10,7 +10,7 @@ from gpubench.report.capacity import CAPACITY, DEPLOYMENTS, Capacity
 from gpubench.report.tables.model import Cell, Column, Entry, Table, number, numbers, percent, texts, time
 
 # With these, the ranking is wider than a page.
-NOT_PRINTED = numbers("Dearer on", "$/h")
+NOT_PRINTED = numbers("Dearer on", "tokens/s", "$/h")
 _OBSTACLES: dict[Obstacle, str] = {
     "limit": "Over the limit",
     "memory": "Too small (`--gpus` tries more)",
@@ -49,7 +49,7 @@ def ranking(
         ]
         for cost, counts in best
     ]
-    columns = texts("Card", "From", "Weights", "Mode")
+    columns = [*texts("Card", "From"), Column("Weights", grouping=True), *texts("Mode")]
     columns += numbers("GPUs", "Dearer on", "Batch", "ms/token", "First token", "tokens/s")
     columns += numbers("$/h", "$/M tokens", "Band")
     priced = dict.fromkeys(f"{cost.price.provider}, {cost.price.date}" for cost, _ in best if cost.price)
