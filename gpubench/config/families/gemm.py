@@ -145,7 +145,7 @@ LAYER_DECODE = replace(
     figure=Sweep(
         "Batch",
         "The products of a layer of {setting}. They are merged, and their weights are read from memory. "
-        "The rate grows in proportion to the batch up to the ridge of the model's layers.",
+        "The rate first grows with the batch, and levels off around the ridge of the model's layers.",
         setting="{model}",
         columns=("model", "dtype", "batch"),
         shows="ridges",
