@@ -70,6 +70,11 @@ class Side:
             return None
         return f"the median on {self.label} may be too slow, as its fastest pass is {row.lag:.0%} faster"
 
+    def follows_unsteady_host(self, row: Row) -> bool:
+        """The row then says little of a GPU. A CPU is its own host."""
+        on_gpu = self.report.manifest.device.kind != "cpu"
+        return bool(on_gpu and self.host_evidence(row) and self.unsteady_host)
+
     def host_evidence(self, row: Row) -> str | None:
         """What shows that the host, and not the GPU, sets this row's time."""
         if not row.on_host_clock:

@@ -43,11 +43,14 @@ def chosen_rows(report: RunReport, only: Sequence[str]) -> list[Row]:
 
 
 def _figures(row: Row, side: Side) -> Iterator[tuple[Measured | None, str, Row | None]]:
-    if not row.credible or side.unsteady(row):
+    def sound(each: Row) -> bool:
+        return each.credible and not side.unsteady(each) and not side.follows_unsteady_host(each)
+
+    if not sound(row):
         return
     yield measured_value(row, parse_unit(row.unit)), row.unit, None
     baseline = side.rows.get((row.benchmark, str(row.params.get("baseline"))))
-    if baseline and baseline is not row and baseline.credible and not side.unsteady(baseline):
+    if baseline and baseline is not row and sound(baseline):
         yield measured_speedup(row, baseline), "x", baseline
 
 
@@ -55,7 +58,8 @@ def claims_of(report: RunReport, noise: NoiseSettings, only: Sequence[str] = ())
     """A claim for each correct case, and for its speed-up if it has a baseline.
 
     The tolerance covers the run's own interval, the rerun noise, and another card of the model. A case too
-    unsteady for any tolerance, or for its median to be trusted, makes no claim.
+    unsteady for any tolerance, or for its median to be trusted, makes no claim; nor does one that an
+    unsteady host sets.
     """
     side, device, claims = Side(report, report.run), report.manifest.device, []
     for row in chosen_rows(report, only):

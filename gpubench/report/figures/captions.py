@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gpubench.analysis.findings import listed
 from gpubench.analysis.results import Row, RunReport
 from gpubench.analysis.summary import SLOWED_ABOVE
+from gpubench.compare.sides import Side
 
 CaseKey = tuple[str, str, str]  # run, benchmark, case
 _DASH = "\N{EN DASH}"
@@ -57,6 +58,23 @@ def _slowed(reports: Sequence[RunReport], behind: Collection[CaseKey]) -> Iterat
             yield report.run, names
 
 
+def unsteady_hosts(
+    reports: Sequence[RunReport], behind: Collection[CaseKey], label: Callable[[str], str]
+) -> str:
+    """A warning, if such a host sets the time of one of these cases."""
+    sides = (Side(report, label(report.run)) for report in reports)
+    names = [
+        side.label
+        for side in sides
+        if any(
+            side.follows_unsteady_host(row)
+            for row in side.report.rows
+            if (side.report.run, *row.key) in behind
+        )
+    ]
+    return f"An unsteady host sets some times of {listed(names)}." if names else ""
+
+
 def caption(
     what: Caption,
     rows: Sequence[Row],
@@ -77,6 +95,7 @@ def caption(
         * ("random" in weights),
         counts,
         f"Slow passes may understate {listed(list(map(label, slowed)))}." if slowed else "",
+        unsteady_hosts(reports, behind, label),
         "; ".join(hardware(label(report.run), report) for report in reports) + ".",
     )
     slow = (

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from gpubench.analysis.limits import last_cache_bytes
 from gpubench.analysis.results import RunReport
 from gpubench.base.numbers import counted
+from gpubench.compare.sides import Side
 from gpubench.report.digits import brief
 from gpubench.report.figures.captions import span
 from gpubench.report.paper.view import View
@@ -85,6 +86,7 @@ def _facts(report: RunReport) -> dict[str, str]:
             host.cpu,
             host.threads and counted(host.threads, "thread"),
             _amount(host.memory_bytes, "GiB", _GIB),
+            Side(report, report.run).unsteady_host and "unsteady",
         ),
         "System": _joined(host.os, host.image),
         **{name: version or "" for name, version in versions.items()},

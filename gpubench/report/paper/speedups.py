@@ -1,7 +1,7 @@
 """Speed-ups between runs, and between an experiment's implementations, with their geometric means."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -20,7 +20,7 @@ from gpubench.report.digits import SPEEDUP_DIGITS, Rounded, rounded
 from gpubench.report.figures.captions import CaseKey
 from gpubench.report.figures.experiment import point_in_words
 from gpubench.report.paper.headline import headline_cases
-from gpubench.report.paper.view import View, cases_in
+from gpubench.report.paper.view import Key, View, cases_in
 
 WRONG = "wrong result"
 
@@ -44,6 +44,7 @@ class Bar:
     verdict: str  # or why there is no speed-up
     reason: str
     noise: float  # between reruns, as a fraction
+    of_hosts: bool = False  # it compares two cards' hosts, and nobody chose it
 
 
 @dataclass(frozen=True)
@@ -74,18 +75,21 @@ class Speedups:
     def details(self) -> str:
         text = "The geometric mean's interval is the mean of the cases' bounds."
         if any(mean.count < mean.total for mean in self.means()):
-            text += " A mean leaves out the cases that could not be compared, and says how many it holds."
+            hosts = " or that the hosts set" * any(bar.of_hosts for bar in self.bars)
+            text += (
+                f" A mean leaves out the cases that could not be compared{hosts}, and says how many it holds."
+            )
         if any(bar.verdict == "inconclusive" for bar in self.bars):
             text += " An inconclusive case shows no speed-up, slowdown or tie; it widens the mean's interval."
         return text
 
 
 def _mean(series: Series, bars: Sequence[Bar]) -> Mean:
-    known = [bar.speedup for bar in bars if bar.speedup]
-    if not known:
+    known = [bar for bar in bars if bar.speedup]
+    if not (counted := [bar for bar in known if not bar.of_hosts] or known):
         return Mean(series, None, "no case", 0, len(bars))
-    mean, noise = mean_speedup(known), [bar.noise for bar in bars if bar.speedup]
-    return Mean(series, mean, mean.verdict(fmean(noise)), len(known), len(bars))
+    mean = mean_speedup([bar.speedup for bar in counted if bar.speedup])
+    return Mean(series, mean, mean.verdict(fmean(bar.noise for bar in counted)), len(counted), len(bars))
 
 
 def speedup_number(speedup: Speedup) -> Rounded:
@@ -128,6 +132,15 @@ def _judge(
     return speedup, speedup.verdict(floor), "", floor
 
 
+def _of_hosts(view: View, report: RunReport, key: Key) -> bool:
+    """On one card, a change in such a case is the software's; and a CPU is its own host."""
+    sides = [Side(each, each.run) for each in (view.whole[0], report)]
+    on_cpu = any(side.report.manifest.device.kind == "cpu" for side in sides)
+    if view.choice.cases or on_cpu or Pair(sides[0], sides[1]).same_card:
+        return False
+    return any(side.host_evidence(side.rows[key]) for side in sides if key in side.rows)
+
+
 def between_runs(view: View, noise: NoiseSettings) -> Speedups | None:
     """Each run against the first, on the chosen cases or else on the first's headline cases."""
     first, bars = view.whole[0].run, []
@@ -137,7 +150,8 @@ def between_runs(view: View, noise: NoiseSettings) -> Speedups | None:
         for report in (each for each in view.whole[1:] if each not in imported):
             old, new = (first, *key), (report.run, *key)
             series, judged = Series(report.run, None, view.label(report.run)), _judge(view, old, new, noise)
-            bars.append(Bar(series, view.label(key[0]), view.case_label(key), old, new, old, *judged))
+            bar = Bar(series, view.label(key[0]), view.case_label(key), old, new, old, *judged)
+            bars.append(replace(bar, of_hosts=_of_hosts(view, report, key)))
     for report in imported:  # Its cases have names of their own, and it was never meant to have the others.
         series = Series(report.run, None, view.label(report.run))
         for match in matches(view.whole[0], report):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gpubench.analysis.results import RATES, DecodeRidge, Row, RunReport
 from gpubench.base.numbers import figures, unit_text
+from gpubench.compare.sides import Side
 from gpubench.compare.speedup import different_work
 from gpubench.config.families import MODEL_DECODE
 from gpubench.config.modes import DECODE_MODES
@@ -65,6 +66,12 @@ def _decoding(report: RunReport) -> Row | None:
     return min((row for row in report.rows_of(MODEL_DECODE) if row.credible), key=rank, default=None)
 
 
+def _unsteady_hosts(runs: Runs) -> Iterator[str]:
+    for side in (Side(report, runs.label(report.run)) for report in runs.reports):
+        if (launch := side.source("launch_us")) and side.follows_unsteady_host(launch):
+            yield f"The {side.unsteady_host}, and sets its eager times."
+
+
 def glance(runs: Runs, own: int) -> Table:
     """What the first `own` runs measured, with the others beside it."""
     lines, note = list(_roof_lines(runs.reports, own)), ""
@@ -77,6 +84,8 @@ def glance(runs: Runs, own: int) -> Table:
         rows = [row for row in cases.values() if row.traits.table not in ("baselines", "curves")]
         lines = [_case_line(row.name, row, runs) for row in rows[:MAX_CASES]]
         note = _more(len(rows))
+    if any(report.roofline.launch_us for report in runs.reports[:own]):
+        note = " ".join(filter(None, [note, *_unsteady_hosts(runs)]))
     columns = [Column(" "), *numbers(*(runs.label(report.run) for report in runs.reports))]
     shown = [[name, *(cell or "-" for cell in cells)] for name, cells in lines if any(cells[:own])]
     return Table("At a glance", columns, shown, note)
