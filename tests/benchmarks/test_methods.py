@@ -15,7 +15,7 @@ from gpubench.store.runs import open_run
 from gpubench.workflow.measuring.cases import declare
 from gpubench.workflow.requests import Request, requests
 from tests.support.fake_device import FakeDevice, Truth
-from tests.support.real_runs import SHIPPED, STORED, named
+from tests.support.real_runs import SHIPPED, STORED, VALIDATION, named
 
 FILES = {
     "bench.py": "from math import floor\nfrom pkg import _tools as tools\n"
@@ -88,7 +88,10 @@ def test_undeclared_code_is_a_new_method_until_it_is_declared_the_same(tmp_path,
     assert methods.method_of("alloc") == new
 
 
-@pytest.mark.parametrize("folder", SHIPPED, ids=named)
+# h200-validation is of an earlier harness, as docs/results.md says.
+@pytest.mark.parametrize(
+    "folder", [each for each in (*SHIPPED, *VALIDATION) if each.name != "h200-validation"], ids=named
+)
 def test_shipped_runs_have_the_declared_methods(folder):
     run, declared = open_run(folder), json.loads(Path(methods._FILE).read_text())
     for name in run.benchmarks():
