@@ -24,7 +24,7 @@ from gpubench.config.settings import load_settings
 from gpubench.models.catalog import builtin_shapes, resolve
 from gpubench.prediction.curves import BENCHMARK
 from gpubench.prediction.modes.stock import PREFILL
-from gpubench.prediction.rows import prediction_rows
+from gpubench.prediction.rows import prediction_rows, with_curves
 from gpubench.report.stages import rows_and_roofs
 from gpubench.store.runs import open_run
 
@@ -139,15 +139,6 @@ def _show(report: RunReport, without_held_out: bool) -> bool:
     return complete and all(_verdict(*key, rows) != MISSED for key, rows in groups.items())
 
 
-def _with_curves(report: RunReport, source: RunReport) -> RunReport:
-    if source.manifest.device.name != report.manifest.device.name:
-        raise UserError(
-            f"Runs {report.run} and {source.run} are of different devices, so their curves differ."
-        )
-    models = [row for row in report.rows if row.benchmark != BENCHMARK]
-    return report.model_copy(update={"rows": [*models, *source.rows]})
-
-
 def _traced_here(report: RunReport) -> RunReport:
     """The report with new traces in its model rows. Nothing else here needs torch."""
     from gpubench.models.meta_memo import MetaMemo
@@ -181,7 +172,7 @@ def main() -> None:
         reports = [rows_and_roofs(open_run(run), settings) for run in arguments.runs]
         if arguments.curves:
             source = rows_and_roofs(open_run(arguments.curves), settings, [BENCHMARK])
-            reports = [_with_curves(report, source) for report in reports]
+            reports = [with_curves(report, source) for report in reports]
         if arguments.from_config:
             reports = [_traced_here(report) for report in reports]
         met = [_show(report, arguments.without_held_out) for report in reports]

@@ -19,8 +19,7 @@ from gpubench.base import paths
 from gpubench.compare import compare_runs
 from gpubench.config.settings import load_settings
 from gpubench.importers.ncu.stored import read_profiles
-from gpubench.prediction.curves import BENCHMARK
-from gpubench.prediction.rows import prediction_rows
+from gpubench.prediction.rows import prediction_rows, with_curves
 from gpubench.report.stages import judge, rows_and_roofs
 from gpubench.report.terminal.prediction import prediction_text
 from gpubench.store.runs import Run
@@ -30,9 +29,8 @@ HERE = Path(__file__).parent
 
 def errors(validation: RunReport, shipped: RunReport) -> pd.DataFrame:
     """A row for each step, with its error by the shipped run's curves: NaN where they predict nothing."""
-    rows = {row.key: row for row in validation.rows if row.benchmark != BENCHMARK}
-    curves = [row for row in shipped.rows if row.benchmark == BENCHMARK]
-    validation = validation.model_copy(update={"rows": [*rows.values(), *curves]})
+    validation = with_curves(validation, shipped)
+    rows = {row.key: row for row in validation.rows}
     steps = [
         (step.mode, step.error, bool(row.details.get("experts")), bool(row.params.get("held_out")))
         for benchmark in ("model_decode", "model_prefill")

@@ -1,11 +1,23 @@
 """Each measured model row beside what the run's curves predict for it."""
 
 from gpubench.analysis.results import PredictionRow, Row, RunReport
+from gpubench.base.errors import UserError
 from gpubench.config.families import MODEL_DECODE
-from gpubench.prediction.curves import Unpredictable
+from gpubench.prediction.curves import BENCHMARK, Unpredictable
 from gpubench.prediction.hardware import Hardware
 from gpubench.prediction.modes import MODES
 from gpubench.prediction.modes.stock import PREFILL
+
+
+def with_curves(report: RunReport, source: RunReport) -> RunReport:
+    """`report` with the curves of `source` in place of its own."""
+    if source.manifest.device.name != report.manifest.device.name:
+        raise UserError(
+            f"Runs {report.run} and {source.run} are of different devices, so their curves differ."
+        )
+    models = [row for row in report.rows if row.benchmark != BENCHMARK]
+    curves = [row for row in source.rows if row.benchmark == BENCHMARK]
+    return report.model_copy(update={"rows": [*models, *curves]})
 
 
 def prediction_rows(
