@@ -112,9 +112,8 @@ def best_roofs(program: Program, runs: Iterable[Stored], datasheets: Files = ())
 def find_roofs(program: Program, datasheets: Files = (), results: Path = paths.RESULTS) -> Roofs | None:
     """The best of all stored runs. One in `results` hides the shipped run of its name, as everywhere."""
     shipped, runs = (paths.SHIPPED / name / "manifest.json" for name in paths.SHIPPED_RUNS), []
-    for path in {
-        each.parent.name: each for each in (*shipped, *results.glob("[!.]*/manifest.json"))
-    }.values():
+    by_name = {path.parent.name: path for path in (*shipped, *results.glob("[!.]*/manifest.json"))}
+    for path in by_name.values():
         with suppress(UserError):  # Another run's damage is no reason to refuse this program.
             folder = path.parent.absolute()
             runs.append((read_run_manifest(path), folder, partial(_stored_roofs, folder, datasheets)))

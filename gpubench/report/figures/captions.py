@@ -58,7 +58,7 @@ def _slowed(reports: Sequence[RunReport], behind: Collection[CaseKey]) -> Iterat
             yield report.run, names
 
 
-def unsteady_hosts(
+def _unsteady_hosts(
     reports: Sequence[RunReport], behind: Collection[CaseKey], label: Callable[[str], str]
 ) -> str:
     """A warning, if such a host sets the time of one of these cases."""
@@ -95,7 +95,7 @@ def caption(
         * ("random" in weights),
         counts,
         f"Slow passes may understate {listed(list(map(label, slowed)))}." if slowed else "",
-        unsteady_hosts(reports, behind, label),
+        _unsteady_hosts(reports, behind, label),
         "; ".join(hardware(label(report.run), report) for report in reports) + ".",
     )
     slow = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpubench.analysis.results import Row, RunReport, Skipped
 from gpubench.compare.meeting import Match, matches
-from gpubench.compare.sides import Pair, Side
+from gpubench.compare.sides import Pair
 from gpubench.compare.speedup import (
     Speedup,
     clock_of,
@@ -121,22 +121,21 @@ def _judge(
     if isinstance(rows, str):
         return None, "different work", rows, 0
     first, second = rows
-    sides = {report.run: Side(report, report.run) for report in view.whole}
-    pair = Pair(sides[old[0]], sides[new[0]])
     clocks = (
-        clock_of(first, pair.base.report.manifest.device),
-        clock_of(second, pair.other.report.manifest.device),
+        clock_of(first, view.sides[old[0]].report.manifest.device),
+        clock_of(second, view.sides[new[0]].report.manifest.device),
     )
-    speedup = speedup_of(first, second, pair.expected(first, second) if old[0] != new[0] else None)
+    expected = view.pairs[new[0]].expected(first, second) if old[0] != new[0] else None
+    speedup = speedup_of(first, second, expected)
     floor = noise_of("host" if "host" in clocks else "device", noise)
     return speedup, speedup.verdict(floor), "", floor
 
 
-def _of_hosts(view: View, report: RunReport, key: Key) -> bool:
+def _of_hosts(pair: Pair, key: Key) -> bool:
     """On one card, a change in such a case is the software's; and a CPU is its own host."""
-    sides = [Side(each, each.run) for each in (view.whole[0], report)]
+    sides = pair.base, pair.other
     on_cpu = any(side.report.manifest.device.kind == "cpu" for side in sides)
-    if view.choice.cases or on_cpu or Pair(sides[0], sides[1]).same_card:
+    if on_cpu or pair.same_card:
         return False
     return any(side.host_evidence(side.rows[key]) for side in sides if key in side.rows)
 
@@ -151,7 +150,8 @@ def between_runs(view: View, noise: NoiseSettings) -> Speedups | None:
             old, new = (first, *key), (report.run, *key)
             series, judged = Series(report.run, None, view.label(report.run)), _judge(view, old, new, noise)
             bar = Bar(series, view.label(key[0]), view.case_label(key), old, new, old, *judged)
-            bars.append(replace(bar, of_hosts=_of_hosts(view, report, key)))
+            of_hosts = not view.choice.cases and _of_hosts(view.pairs[report.run], key)
+            bars.append(replace(bar, of_hosts=of_hosts))
     for report in imported:  # Its cases have names of their own, and it was never meant to have the others.
         series = Series(report.run, None, view.label(report.run))
         for match in matches(view.whole[0], report):

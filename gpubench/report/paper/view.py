@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from gpubench.analysis.results import Row, RunReport, Skipped
+from gpubench.compare.sides import Pair, Side
 from gpubench.config.families import MODEL_DECODE
 from gpubench.config.paper import Choice
 from gpubench.report.capacity import Capacity
@@ -96,6 +97,16 @@ class View:
             for report in self.whole
             for item in list[Row | Skipped]((*report.skipped, *report.rows))
         }
+
+    @cached_property
+    def sides(self) -> dict[str, Side]:
+        return {report.run: Side(report, report.run) for report in self.whole}
+
+    @cached_property
+    def pairs(self) -> dict[str, Pair]:
+        """Each later run, with the first as its baseline."""
+        first = self.sides[self.whole[0].run]
+        return {report.run: Pair(first, self.sides[report.run]) for report in self.whole[1:]}
 
     def rows(self, keys: Collection[CaseKey]) -> Iterator[Row]:
         return (item for key, item in self.entries.items() if key in keys and isinstance(item, Row))
